@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from plic_cli.errors import PlicError
-    from plic_cli.methods.model import Model
+    from plic_cli.model.model import Model
     from plic_cli.pipeline import segment
     from plic_cli.types import Segmentation
 
 __all__ = ["Model", "PlicError", "Segmentation", "segment"]
 
 _HOMES = {
-    "Model": "methods.model",
+    "Model": "model.model",
     "PlicError": "errors",
     "Segmentation": "types",
     "segment": "pipeline",

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.methods import dispatch, inputs, study
-from plic_cli.methods.model import Model
 from plic_cli.methods.summary import summarise
+from plic_cli.model.model import Model
 from plic_cli.settings import Settings
 from plic_cli.types import Array, Image, Segmentation
 
@@ -102,12 +102,12 @@ def _shared_model(images: Sequence[Image], settings: Settings) -> Model | None:
 
 def _with_regions(image: Image, result: Segmentation, settings: Settings) -> Segmentation:
     if settings.smooth:
-        from plic_cli.analysis.morphology import smooth
+        from plic_cli.roi.morphology import smooth
 
         labels = smooth(result.labels)
         result = replace(result, labels=labels, classes=summarise(image, labels, result.k))
     if settings.roi is not None:
-        from plic_cli.analysis.roi import region_of_interest
+        from plic_cli.roi.region import region_of_interest
 
         roi = region_of_interest(image, result.labels, result.classes, settings)
         empty = () if roi.any() else ("the region of interest is empty",)

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 import pytest
 from click.testing import CliRunner
 
-from plic_cli.batch.executors import InProcess
+from plic_cli.batch.workers.executors import InProcess
 from plic_cli.cli import main
 
 

@@ -8,12 +8,12 @@ from statistics import fmean
 
 import numpy as np
 
-from plic_cli.analysis.metrics import Agreement, compare
-from plic_cli.batch.pairing import MASK_TAGS, TRUTH_TAGS, Partners, find_labels
-from plic_cli.batch.tables import cell
-from plic_cli.batch.walk import is_marked
+from plic_cli.batch.inputs.pairing import MASK_TAGS, TRUTH_TAGS, Partners, find_labels
+from plic_cli.batch.inputs.walk import is_marked
+from plic_cli.batch.store.tables import cell
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.formats import open_scan, read_labels, source_at
+from plic_cli.measure.agreement import Agreement, compare
 
 COLUMNS = ("pixels", "k", "true_k", "pair_error", "ari", "pixel_error")
 

@@ -6,9 +6,9 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from plic_cli.batch.items import Item, digest, key_of, stamp
-from plic_cli.batch.records import Head, Records
-from plic_cli.batch.walk import Walk
+from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
+from plic_cli.batch.inputs.walk import Walk
+from plic_cli.batch.store.records import Head, Records
 from plic_cli.settings import ALGORITHM
 
 

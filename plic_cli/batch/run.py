@@ -9,18 +9,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from plic_cli.batch.executors import Resources, executor_for
-from plic_cli.batch.guard import TOP_NAMES, check_companions, check_out
-from plic_cli.batch.inputs import Inputs
-from plic_cli.batch.items import Item, stamp
-from plic_cli.batch.kinds import OWN_FOLDER
+from plic_cli.batch.inputs.arguments import Inputs
+from plic_cli.batch.inputs.items import Item, stamp
+from plic_cli.batch.inputs.probes import Probes
+from plic_cli.batch.inputs.walk import Walk, is_marked, nothing_found
 from plic_cli.batch.plan import Need, Planner, vanished
-from plic_cli.batch.probes import Probes
-from plic_cli.batch.records import Head, Record, Records
-from plic_cli.batch.store import Store, writing_to
+from plic_cli.batch.store.folder import Store, writing_to
+from plic_cli.batch.store.guard import TOP_NAMES, check_companions, check_out
+from plic_cli.batch.store.kinds import OWN_FOLDER
+from plic_cli.batch.store.records import Head, Record, Records
 from plic_cli.batch.task import Task
-from plic_cli.batch.walk import Walk, is_marked, nothing_found
-from plic_cli.batch.worker import Job, Outcome, cause_of
+from plic_cli.batch.workers.executors import Resources, executor_for
+from plic_cli.batch.workers.worker import Job, Outcome, cause_of
 from plic_cli.formats import ReadOptions
 from plic_cli.settings import ALGORITHM
 
@@ -139,7 +139,7 @@ class Run:
         return stale
 
     def _work_on(self, items: list[Item]) -> None:
-        from plic_cli.batch.dispatch import Dispatcher
+        from plic_cli.batch.workers.dispatch import Dispatcher
 
         self._task.check()
         batch, store, watcher = self._batch, self._store, self._watcher

@@ -5,17 +5,17 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from plic_cli.batch.items import key_of
-from plic_cli.batch.probes import Probes
-from plic_cli.batch.records import Records
+from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.inputs.probes import Probes
+from plic_cli.batch.inputs.walk import Walk, nothing_found
 from plic_cli.batch.run import Batch, Run, Watcher
-from plic_cli.batch.store import writing_to
+from plic_cli.batch.store.folder import writing_to
+from plic_cli.batch.store.records import Records
 from plic_cli.batch.tasks.sample import SampleTask, evenly_spread, read_sample
-from plic_cli.batch.walk import Walk, nothing_found
 from plic_cli.engine.jit import when_compiling
 from plic_cli.errors import ImageError, RunError, UsageError
 from plic_cli.methods import study
-from plic_cli.methods.model import FORMAT, Model
+from plic_cli.model.model import FORMAT, Model
 from plic_cli.settings import Settings
 
 MODEL_HEAD_BYTES = 100

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from plic_cli.batch.kinds import Kind
+from plic_cli.batch.store.kinds import Kind
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan

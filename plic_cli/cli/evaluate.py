@@ -12,7 +12,7 @@ from plic_cli.cli.process import complain
 from plic_cli.errors import ImageError, UsageError
 
 if TYPE_CHECKING:
-    from plic_cli.analysis.metrics import Agreement
+    from plic_cli.measure.agreement import Agreement
 
 SCORES = ("pair_error", "ari", "pixel_error")
 MOST_DICE_SHOWN = 8

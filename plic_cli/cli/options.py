@@ -202,9 +202,9 @@ def take_levels(options: dict[str, Any]) -> Levels:
 
 def take_batch(options: dict[str, Any]) -> "Batch":
     """Remove the options that describe a batch from `options`, and check them."""
-    from plic_cli.batch.executors import Resources
-    from plic_cli.batch.inputs import Inputs
+    from plic_cli.batch.inputs.arguments import Inputs
     from plic_cli.batch.run import Batch
+    from plic_cli.batch.workers.executors import Resources
     from plic_cli.formats import ReadOptions
 
     companions = {name: path for name in COMPANIONS if (path := options.pop(name, None))}

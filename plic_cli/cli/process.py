@@ -27,7 +27,7 @@ def start_and_end_fast() -> None:
 
 def printable(text: object) -> str:
     """One line, in which a file's name cannot move the cursor."""
-    from plic_cli.batch.text import legible
+    from plic_cli.batch.store.text import legible
 
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in legible(str(text)))
 

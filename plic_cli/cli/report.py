@@ -20,7 +20,7 @@ def report(
     It opens in a browser with no server and no network, and lists failures, close calls and
     unusual images first. Run again, it draws only the images that have changed.
     """
-    from plic_cli.batch.executors import Resources
+    from plic_cli.batch.workers.executors import Resources
     from plic_cli.cli.terminal import run_report
 
     run_report(out, Resources(**resources), max_memory, quiet, verbose, force)

@@ -12,7 +12,7 @@ from plic_cli.errors import RunError, UsageError
 from plic_cli.settings import MOST_CLASSES, NEIGHBOURS
 
 if TYPE_CHECKING:
-    from plic_cli.analysis.simulate import Scene
+    from plic_cli.simulate.potts import Scene
     from plic_cli.types import Array
 
 FIELDS = ("two-bands", "scrambled", "potts")
@@ -102,8 +102,8 @@ def simulate(
 def _maker(
     name: str, k: int, phi: float, neighbours: int | None, sweeps: int, noise: float
 ) -> Callable[..., "Scene"]:
-    from plic_cli.analysis import phantoms
-    from plic_cli.analysis import simulate as fields
+    from plic_cli.simulate import phantoms
+    from plic_cli.simulate import potts as fields
 
     def potts(seed: int, shape: tuple[int, ...] = (128, 128)) -> "Scene":
         field = fields.potts_field(shape, k, phi, neighbours, seed, sweeps)

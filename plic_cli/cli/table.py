@@ -14,9 +14,9 @@ from plic_cli.errors import UsageError
 @click.argument("out", type=FOLDER, default="plic-out")
 def table(out: Path) -> None:
     """Write the tables of OUT from its stored results, after runs with --no-tables."""
-    from plic_cli.batch.kinds import KINDS
-    from plic_cli.batch.records import Records
-    from plic_cli.batch.store import Store, writing_to
+    from plic_cli.batch.store.folder import Store, writing_to
+    from plic_cli.batch.store.kinds import KINDS
+    from plic_cli.batch.store.records import Records
 
     kinds = [kind for kind in KINDS if Path(Records(out, kind).folder).is_dir()]
     if not kinds:

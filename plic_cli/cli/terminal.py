@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import click
 
-from plic_cli.batch.executors import Resources
-from plic_cli.batch.kinds import Kind
 from plic_cli.batch.plan import Need
-from plic_cli.batch.records import Records
 from plic_cli.batch.run import Batch, Run
-from plic_cli.batch.tables import entries_of
+from plic_cli.batch.store.kinds import Kind
+from plic_cli.batch.store.records import Records
+from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Task
+from plic_cli.batch.workers.executors import Resources
 from plic_cli.cli.process import complain, printable
 
 MOST_ROWS = 15

@@ -11,8 +11,8 @@ from plic_cli.engine.rows import Classes
 from plic_cli.engine.scaling import Scaling
 from plic_cli.methods import scoring
 from plic_cli.methods.grids import lattices
-from plic_cli.methods.parallel import in_order
 from plic_cli.methods.summary import arrange
+from plic_cli.model.parallel import in_order
 from plic_cli.settings import Settings
 from plic_cli.types import Array, Image, Score, Segmentation
 

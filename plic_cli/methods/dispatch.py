@@ -13,7 +13,7 @@ from plic_cli.types import Image, Score, Segmentation
 
 # Each module has `segment(image, settings, threads)`, and loads only when it is used.
 _MODULES = {
-    "plic": "plic",
+    "plic": "default",
     "classic": "classic",
     "mmic": "classic",
     **dict.fromkeys(DIRICHLET_METHODS, "dirichlet"),

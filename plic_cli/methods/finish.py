@@ -6,7 +6,7 @@ import numpy as np
 
 from plic_cli.engine import mixture
 from plic_cli.engine.field import Field
-from plic_cli.methods import plic, scoring
+from plic_cli.methods import default, scoring
 from plic_cli.methods.channels import mixed_scaling
 from plic_cli.methods.grids import lattices
 from plic_cli.methods.summary import arrange
@@ -18,11 +18,11 @@ _MOST_CLASSES = 16  # that the finish splits towards; it keeps more if the label
 
 def finish(image: Image, labels: Array, settings: Settings, threads: int) -> Segmentation:
     """Run the default method's search and polish from the given labels."""
-    findings = plic.find(image, settings, range(1, _MOST_CLASSES + 1), labels)
+    findings = default.find(image, settings, range(1, _MOST_CLASSES + 1), labels)
     k = findings.search.best.k
     k = min(k, settings.kmax or k)
     findings.search.fill(range(k, k + 1))
-    return plic.deliver(image, findings, settings, range(k, k + 1), threads)
+    return default.deliver(image, findings, settings, range(k, k + 1), threads)
 
 
 def describe(image: Image, labels: Array, settings: Settings) -> Segmentation:

@@ -11,7 +11,7 @@ from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians, parameter_count
 from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.scaling import Scaling
-from plic_cli.methods.tiles import Sample
+from plic_cli.model.tiles import Sample
 from plic_cli.types import Array, Image, Score
 
 _EM_ROUNDS = 12  # from classes that already fit, more would barely move MMIC

@@ -11,13 +11,14 @@ from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.local import REACH
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.errors import ImageError
-from plic_cli.methods import cleaning, dispatch, labelling, plic, scoring, tiles
+from plic_cli.methods import default, dispatch, scoring
 from plic_cli.methods.channels import mixed_scaling
+from plic_cli.methods.default.fit import Fit
+from plic_cli.methods.default.scene import Scene
 from plic_cli.methods.inputs import checked, restore_shape, tidied
-from plic_cli.methods.model import Model
-from plic_cli.methods.plic.fit import Fit
-from plic_cli.methods.plic.scene import Scene
 from plic_cli.methods.summary import summarise
+from plic_cli.model import cleaning, labelling, tiles
+from plic_cli.model.model import Model
 from plic_cli.settings import Settings
 from plic_cli.types import Image, Segmentation
 
@@ -54,7 +55,7 @@ def fit(samples: Sequence[Image], settings: Settings) -> Model:
     cleaning.without_hot_pixels(field, limits)
     phi = 0 if settings.method == "mmic" else result.phi or 0
     refit = Fit.of(Scene(cleaning.with_blur(field)), labels).for_labelling(lattice)
-    model = plic.as_model(refit, joined.channels, limits, phi)
+    model = default.as_model(refit, joined.channels, limits, phi)
     if settings.method in ("classic", "mmic") or refit.k < result.k:
         gaussians = field.gaussians(labels, result.k)
         if settings.method == "mmic":

@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plic_cli.batch.dispatch import POLL_SECONDS, Dispatcher
-from plic_cli.batch.executors import Executor, Resources, executor_for
-from plic_cli.batch.items import Item
-from plic_cli.batch.records import Entry, Head, Record, Records
+from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.run import Watcher
-from plic_cli.batch.store import Store, writing_to
-from plic_cli.batch.worker import Job, Outcome
+from plic_cli.batch.store.folder import Store, writing_to
+from plic_cli.batch.store.records import Entry, Head, Record, Records
+from plic_cli.batch.workers.dispatch import POLL_SECONDS, Dispatcher
+from plic_cli.batch.workers.executors import Executor, Resources, executor_for
+from plic_cli.batch.workers.worker import Job, Outcome
 from plic_cli.errors import UsageError
 from plic_cli.formats import ReadOptions
 from plic_cli.report.overview import Listing, overview_rows

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from plic_cli.batch.items import key_of
-from plic_cli.batch.kinds import SEGMENT
-from plic_cli.batch.records import Entry, Record
-from plic_cli.batch.tables import entries_of
+from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.store.kinds import SEGMENT
+from plic_cli.batch.store.records import Entry, Record
+from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Row
 from plic_cli.report.choice import close_rival
 

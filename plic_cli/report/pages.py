@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import jinja2
 
-from plic_cli.batch.items import key_of
-from plic_cli.batch.kinds import REPORT_FOLDER
-from plic_cli.batch.records import Entry
+from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.store.kinds import REPORT_FOLDER
+from plic_cli.batch.store.records import Entry
+from plic_cli.batch.store.text import legible
 from plic_cli.batch.task import Row
-from plic_cli.batch.text import legible
 from plic_cli.report.choice import criterion_chart, reason
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from plic_cli.batch.items import Item, digest, key_of, stamp
-from plic_cli.batch.records import Head, Record
+from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
+from plic_cli.batch.store.records import Head, Record
 
 CHANGED = "The source has changed since it was segmented. Run plic segment again."
 MOVED = "The source is no longer at {}. Run plic segment on it where it is now."

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.kinds import SEGMENT, Kind
-from plic_cli.batch.records import Entry, Record
-from plic_cli.batch.tables import entries_of
+from plic_cli.batch.store.kinds import SEGMENT, Kind
+from plic_cli.batch.store.records import Entry, Record
+from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Result, Task, Work
 from plic_cli.report.pages import image_page, page_stem
 from plic_cli.report.staleness import shown_files

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import tifffile
 
-from plic_cli.batch.executors import Resources
-from plic_cli.batch.inputs import Inputs
-from plic_cli.batch.kinds import SEGMENT
+from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.run import Batch, Run
+from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Task
+from plic_cli.batch.workers.executors import Resources
 
 PLIC = str(Path(sys.executable).with_name("plic"))
 ROOT = Path(__file__).parents[2]

@@ -9,7 +9,7 @@ from unittest.mock import Mock
 import pytest
 from distributed import LocalCluster
 
-from plic_cli.batch.cluster import Cluster
+from plic_cli.batch.workers.cluster import Cluster
 from plic_cli.errors import RunError
 from tests.batch.helpers import attempts, contents, run, save, wait_for
 
@@ -49,7 +49,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_bytes(request):
 
 
 def test_an_unreachable_scheduler_ends_the_run(monkeypatch):
-    monkeypatch.setattr("plic_cli.batch.cluster.CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr("plic_cli.batch.workers.cluster.CONNECT_SECONDS", 0.3)
     save("scans/a.tif")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -58,14 +58,14 @@ def test_an_unreachable_scheduler_ends_the_run(monkeypatch):
 
 
 def test_a_cluster_without_workers_ends_the_run(monkeypatch):
-    monkeypatch.setattr("plic_cli.batch.cluster.NO_WORKERS_SECONDS", 0.3)
+    monkeypatch.setattr("plic_cli.batch.workers.cluster.NO_WORKERS_SECONDS", 0.3)
     save("scans/a.tif")
     with local_cluster(0) as cluster, pytest.raises(RunError, match="has no workers"):
         run(scheduler=cluster.scheduler_address)
 
 
 def test_a_scheduler_that_goes_away_ends_the_run_and_fails_no_image(monkeypatch):
-    monkeypatch.setattr("plic_cli.batch.cluster.CONNECT_SECONDS", 2)
+    monkeypatch.setattr("plic_cli.batch.workers.cluster.CONNECT_SECONDS", 2)
     save("scans/a.tif")
     with ThreadPoolExecutor() as threads:
         with local_cluster(0) as cluster:

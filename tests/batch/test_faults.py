@@ -49,7 +49,7 @@ def test_a_full_disk_in_a_worker_ends_the_run_and_fails_no_image(monkeypatch):
     save("scans/a.tif")
     run()
     before = contents()
-    monkeypatch.setattr("plic_cli.batch.worker.open", full, raising=False)
+    monkeypatch.setattr("plic_cli.batch.workers.worker.open", full, raising=False)
     with pytest.raises(RunError, match="No space left"):
         run(offset=1)
     assert contents() == before

@@ -8,10 +8,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from plic_cli.batch.dispatch import Dispatcher
-from plic_cli.batch.items import Item
-from plic_cli.batch.records import Records
-from plic_cli.batch.worker import Job, Outcome, perform
+from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.store.records import Records
+from plic_cli.batch.workers.dispatch import Dispatcher
+from plic_cli.batch.workers.worker import Job, Outcome, perform
 from plic_cli.formats import ReadOptions
 from tests.batch.helpers import Copy, attempts, bands, contents, run, save, start, table, wait_for
 
@@ -45,7 +45,7 @@ def test_a_worker_that_dies_or_hangs_costs_one_image():
 
 
 def test_compiling_stays_the_timeout_for_a_while_only(monkeypatch):
-    monkeypatch.setattr("plic_cli.batch.pool.COMPILE_SECONDS", 2)
+    monkeypatch.setattr("plic_cli.batch.workers.pool.COMPILE_SECONDS", 2)
     save_all("a-compiles", "b-gated")
     assert list(run(jobs=1, timeout=0.5).failures) == ["scans/b-gated.tif"]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from plic_cli.batch.kinds import Kind
-from plic_cli.batch.records import Records
+from plic_cli.batch.store.kinds import Kind
+from plic_cli.batch.store.records import Records
 from plic_cli.errors import UsageError
 from plic_cli.formats import ReadOptions
 from tests.batch.helpers import Copy, bands, contents, names, run, save, save_slice, table
@@ -88,7 +88,7 @@ def test_a_series_is_grouped_from_memory_and_redone_when_it_grows(monkeypatch):
         save_slice(f"ct/{z}", z)
     (name,) = run("ct").done
     with monkeypatch.context() as patch:
-        patch.setattr("plic_cli.batch.probes.probe", None)
+        patch.setattr("plic_cli.batch.inputs.probes.probe", None)
         assert run("ct").needs == {name: "NOTHING"}
     save_slice("ct/3", 3)
     assert run("ct").needs == {name: "SERIES"}

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 
 from plic_cli import formats, segment
-from plic_cli.analysis.metrics import compare
+from plic_cli.measure.agreement import compare
 from plic_cli.pipeline import segment_image
 from plic_cli.settings import Settings
 from tests import scenes

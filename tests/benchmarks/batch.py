@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from plic_cli.batch.executors import usable_cores
+from plic_cli.batch.workers.executors import usable_cores
 from tests.batch.helpers import PLIC, bands, save
 from tests.benchmarks.timing import timed
 

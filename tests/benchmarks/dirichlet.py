@@ -9,11 +9,11 @@ from scipy.spatial import KDTree
 from sklearn.cluster import KMeans, MeanShift
 
 import plic_cli
-from plic_cli.analysis.metrics import compare
 from plic_cli.engine.dirichlet.centres import group_histograms
 from plic_cli.engine.dirichlet.mixture import sample_mixture
 from plic_cli.engine.dirichlet.restaurant import sample_shared_tables, sample_tables
 from plic_cli.engine.scaling import Scaling
+from plic_cli.measure.agreement import compare
 from plic_cli.methods.dirichlet.plan import Plan
 from plic_cli.methods.dirichlet.sampling import Features
 from plic_cli.types import Image

@@ -10,7 +10,7 @@ from maxflow.fastmin import aexpansion_grid
 from sklearn.mixture import GaussianMixture
 
 from plic_cli import segment
-from plic_cli.analysis.metrics import compare
+from plic_cli.measure.agreement import compare
 from tests import scenes
 from tests.benchmarks.timing import DATA, header, one_core, row, timed
 

@@ -6,8 +6,8 @@ import time
 import numpy as np
 from PIL import Image as Picture
 
-from plic_cli.analysis.levels import choose_levels
 from plic_cli.formats.palette import palette_file
+from plic_cli.quantize.levels import choose_levels
 from plic_cli.settings import Levels
 from plic_cli.types import Image
 from tests.benchmarks.timing import DATA

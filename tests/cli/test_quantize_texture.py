@@ -8,9 +8,9 @@ from click.testing import CliRunner
 from PIL import Image
 from skimage.feature import graycomatrix, graycoprops
 
-from plic_cli.analysis.cooccurrence import FEATURES
-from plic_cli.analysis.phantoms import colour_fields
 from plic_cli.cli import main
+from plic_cli.measure.cooccurrence import FEATURES
+from plic_cli.simulate.phantoms import colour_fields
 
 LEVELS = np.random.default_rng(0).integers(0, 4, (40, 50), dtype=np.uint8)
 GREY = 30 + 60 * LEVELS

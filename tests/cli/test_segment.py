@@ -118,7 +118,14 @@ def test_every_setting_is_an_option():
 def test_a_run_imports_only_what_it_needs():
     save("a.tif")
     assert not loaded_by("--help") & {"numpy", "plic_cli.batch"}
-    unwanted = {"pydicom", "nibabel", "skimage", "tqdm", "scipy.ndimage", "plic_cli.batch.pool"}
+    unwanted = {
+        "pydicom",
+        "nibabel",
+        "skimage",
+        "tqdm",
+        "scipy.ndimage",
+        "plic_cli.batch.workers.pool",
+    }
     assert not loaded_by("segment", "a.tif") & unwanted
     assert not loaded_by("segment", "a.tif") & {"numpy", "numba"}
 

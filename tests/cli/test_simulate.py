@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from plic_cli.analysis.simulate import potts_field
 from plic_cli.cli import main
+from plic_cli.simulate.potts import potts_field
 
 SAMPLES = Path(__file__).parents[2] / "sample_images"
 

@@ -6,8 +6,8 @@ from scipy.stats import norm
 from sklearn.mixture import GaussianMixture
 
 from plic_cli import segment
-from plic_cli.analysis.simulate import scrambled_bands, two_bands
 from plic_cli.methods import classic
+from plic_cli.simulate.potts import scrambled_bands, two_bands
 from plic_cli.types import Score
 from tests import naive
 from tests.fields import CASES, Case, assert_sound, bands

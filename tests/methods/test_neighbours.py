@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from plic_cli import segment
-from plic_cli.analysis.simulate import noisy_classes, potts_field
-from plic_cli.methods.plic.fit import SMOOTHING
+from plic_cli.methods.default.fit import SMOOTHING
+from plic_cli.simulate.potts import noisy_classes, potts_field
 from tests import naive
 from tests.fields import bands
 

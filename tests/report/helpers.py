@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from plic_cli.batch.items import key_of
+from plic_cli.batch.inputs.items import key_of
 
 
 def corner(shape=(40, 56), seed=0):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.kinds import QUANTIZE
+from plic_cli.batch.store.kinds import QUANTIZE
 from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.settings import Levels
 
@@ -25,8 +25,8 @@ class QuantizeTask(Task):
         return asdict(self.levels)
 
     def run(self, work: Work) -> Iterator[Result]:
-        from plic_cli.analysis.levels import choose_levels, psnr
         from plic_cli.formats.palette import palette_file
+        from plic_cli.quantize.levels import choose_levels, psnr
 
         for image, suffix in zip(work.scan.images, work.scan.suffixes, strict=True):
             result = choose_levels(image, self.levels)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from plic_cli.batch.kinds import Kind
+from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.task import Result, Task, Work
 from plic_cli.errors import ImageError
 from plic_cli.settings import Settings

@@ -6,14 +6,14 @@ from dataclasses import asdict, dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.items import key_of
-from plic_cli.batch.kinds import SEGMENT
+from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.settings import POTTS_METHODS, Settings
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
-    from plic_cli.methods.model import Model
+    from plic_cli.model.model import Model
     from plic_cli.types import Segmentation
 
 
@@ -96,7 +96,7 @@ def load_model(text: str | None) -> "Model | None":
     """Parsed once in each process."""
     if text is None:
         return None
-    from plic_cli.methods.model import Model
+    from plic_cli.model.model import Model
 
     return Model.from_json(text)
 

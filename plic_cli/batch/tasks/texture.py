@@ -5,16 +5,16 @@ from dataclasses import asdict, dataclass, replace
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.items import key_of
-from plic_cli.batch.kinds import TEXTURE
+from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.store.kinds import TEXTURE
 from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.batch.tasks.quantize import level_rows
 from plic_cli.batch.tasks.segment import load_model, segment_scan
 from plic_cli.settings import Levels, Settings
 
 if TYPE_CHECKING:
-    from plic_cli.analysis.texture import Texture
     from plic_cli.formats import Scan
+    from plic_cli.measure.texture import Texture
     from plic_cli.types import Array, Image, Segmentation
 
 MATRIX_HEADER = "region,distance,direction,i,j,count\n"
@@ -48,8 +48,8 @@ class TextureTask(Task):
             yield from self._position(scan, work)
 
     def _position(self, scan: "Scan", work: Work) -> Iterator[Result]:
-        from plic_cli.analysis.texture import textures
         from plic_cli.formats.regions import read_regions
+        from plic_cli.measure.texture import textures
 
         names: Sequence[object] = ["roi" if self.segmentation.roi else "all"]
         maps: Iterable[Array | None] = repeat(None)
@@ -76,8 +76,8 @@ class TextureTask(Task):
 
     def _levels_within(self, image: "Image", regions: "Array | None") -> "Segmentation":
         """What lies outside the regions must not use up levels."""
-        from plic_cli.analysis.levels import choose_levels
         from plic_cli.methods.inputs import LEAST_PIXELS
+        from plic_cli.quantize.levels import choose_levels
 
         if regions is not None:
             inside = regions > 0 if image.valid is None else (regions > 0) & image.valid
@@ -86,7 +86,7 @@ class TextureTask(Task):
         return choose_levels(image, self.levels)
 
     def _rows(self, texture: "Texture") -> Iterator[Row]:
-        from plic_cli.analysis.texture import averaged
+        from plic_cli.measure.texture import averaged
 
         features = texture.features()
         pairs = {step: int(counts.sum()) // 2 for step, counts in texture.matrices.items()}

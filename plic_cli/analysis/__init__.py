@@ -1,1 +1,0 @@
-"""Arrays in, arrays out: what is done with labels once they exist."""

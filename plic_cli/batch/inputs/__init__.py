@@ -1,0 +1,1 @@
+"""Find the sources, name them, and pair them with their masks."""

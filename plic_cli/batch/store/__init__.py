@@ -1,0 +1,1 @@
+"""The output folder: its records, locks and tables."""

@@ -1,0 +1,127 @@
+"""Do one source, in whichever process is asked to. It writes only into the run's staging folder."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from plic_cli.batch.inputs.items import Item, digest
+from plic_cli.batch.store.folder import writing_to
+from plic_cli.batch.store.records import Entry
+from plic_cli.batch.task import Task, Work
+from plic_cli.errors import PlicError, RunError
+from plic_cli.formats import ReadOptions
+from plic_cli.settings import ALGORITHM
+
+_on_compiling: list[Callable[[], None]] = []
+"""One for each job under way in this process."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a worker needs to know."""
+
+    item: Item
+    task: Task
+    read: ReadOptions
+    staging: Path
+    threads: int = 1
+    memory: int | None = None
+    """The bytes set aside for it, if it shares the machine. Needing more, it is handed back."""
+    algorithm: int = field(default_factory=lambda: ALGORITHM)
+
+    @property
+    def compiling(self) -> Path:
+        """A file that exists once a job of this run compiles, which holds up the others too."""
+        return self.staging / "compiling"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What came of a job."""
+
+    entries: list[Entry] = field(default_factory=list)
+    staged: list[str] = field(default_factory=list)
+    """A file for each of the entries' files."""
+    digest: str = ""
+    companion_digest: str = ""
+    failure: str = ""
+    memory_needed: int = 0
+    """If not 0, the job was not attempted."""
+
+
+def perform(job: Job, on_compiling: Callable[[], None] | None = None) -> Outcome:
+    """Whatever is wrong with the image is an outcome. Only RunError is raised."""
+    if job.algorithm != ALGORITHM:
+        raise RunError("a worker has another version of plic")
+    if not job.staging.is_dir():
+        raise RunError(f"a worker cannot see {job.staging}; it needs the same file system")
+    watch_compiler()
+    _on_compiling.append(notify := on_compiling or job.compiling.touch)
+    staged: list[str] = []
+    try:
+        return _attempt(job, staged)
+    except RunError:
+        raise
+    except Exception as error:
+        for file in staged:
+            with suppress(OSError):
+                os.unlink(file)
+        if job.memory and (needed := _memory_needed(job)) > job.memory:
+            return Outcome(memory_needed=needed)
+        return Outcome(failure=cause_of(error))
+    finally:
+        _on_compiling.remove(notify)
+
+
+def cause_of(error: Exception) -> str:
+    """One plain line."""
+    if isinstance(error, PlicError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "ran out of memory"
+    if isinstance(error, OSError) and error.strerror:
+        return f"cannot be read: {error.strerror}"
+    return f"internal error, {type(error).__name__}: {' '.join(str(error).split())}"
+
+
+@cache
+def watch_compiler() -> None:
+    """Have this process's jobs leave word when they compile."""
+    from plic_cli.engine.jit import when_compiling
+
+    when_compiling(_note_compiling)
+
+
+def _note_compiling() -> None:
+    for notify in tuple(_on_compiling):
+        notify()
+
+
+def _attempt(job: Job, staged: list[str]) -> Outcome:
+    from plic_cli.formats import open_scan
+
+    item = job.item
+    companions = {option: Path(path) for option, path in item.companions}
+    read = replace(job.read, max_memory=job.memory) if job.memory else job.read
+    scan = open_scan(item.source, read, companions.get("mask"), companions.get("edges"))
+    stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
+    for result in job.task.run(Work(item.name, scan, companions, job.threads)):
+        for content in result.files.values():
+            staged.append(f"{stem}.{len(staged)}")
+            with writing_to(job.staging.parents[2]), open(staged[-1], "wb") as file:
+                file.write(content)
+        files = [result.name + suffix for suffix in result.files]
+        entries.append(Entry(result.name, files, dict(result.rows)))
+    return Outcome(entries, staged, digest(item.paths), item.companion_digest())
+
+
+def _memory_needed(job: Job) -> int:
+    from plic_cli.formats import estimate_memory, source_at
+
+    needs = [estimate_memory(job.item.source, job.read)]
+    with suppress(PlicError, OSError):
+        needs += [estimate_memory(source_at(Path(path))) for _, path in job.item.companions]
+    return max(needs)

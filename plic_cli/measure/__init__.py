@@ -1,0 +1,1 @@
+"""Numbers from labels: texture, and agreement with the truth."""

@@ -1,0 +1,1 @@
+"""Fitted classes, and how they label any window of an image."""

@@ -1,0 +1,1 @@
+"""Redraw an image in as few levels or colours as it needs."""

@@ -1,0 +1,149 @@
+"""As many grey levels or colours as an image needs, by PLIC. Shading counts as information."""
+
+import math
+
+import numpy as np
+
+from plic_cli.engine.field import Field
+from plic_cli.engine.lattice import USUAL_NEIGHBOURS, Lattice
+from plic_cli.methods import scoring
+from plic_cli.methods.channels import mixed_scaling
+from plic_cli.methods.inputs import checked, restore_shape
+from plic_cli.methods.summary import arrange
+from plic_cli.model.tiles import Sample
+from plic_cli.quantize.palettes import Palettes
+from plic_cli.settings import Levels
+from plic_cli.types import Array, Image, Score, Segmentation
+
+RUNG = math.sqrt(2)
+"""The ratio of each K on the ladder to the one before."""
+DIP = 0.05
+"""A fall in PLIC of this much a pixel ends the climb. Cutting plain noise in two costs about 0.1,
+while on the way up to many evenly spaced levels PLIC wavers by about 0.02."""
+SHARP = 0.7
+"""A K is an elbow when its error falls to this share of what a smooth histogram would give."""
+HUDDLED = 0.2
+"""Values that all lie within this share of the gap between levels may be slight noise on them."""
+WHITE = 4
+"""Standard errors within which the correlation of neighbours' residuals counts as none."""
+
+
+def ladder(kmax: int) -> list[int]:
+    """1, 2, 3, 4, 6, 8, 11, 16, 23, 32 and so on, ending at kmax."""
+    rungs = {round(RUNG**step) for step in range(math.ceil(math.log(kmax, RUNG)))}
+    return sorted(rungs | {kmax})
+
+
+def choose_levels(image: Image, levels: Levels) -> Segmentation:
+    """Label each pixel by its nearest level. There are `k`, or as many up to kmax as PLIC asks."""
+    k, kmax, shape, image = levels.k, levels.kmax, image.shape, checked(image)
+    palettes = Palettes(image, k or kmax)
+    sizes = len(palettes.errors)
+    most = min(k or kmax, sizes)
+    neighbours = USUAL_NEIGHBOURS[len(image.shape)]
+    table: tuple[Score, ...] = (Score(1, chosen=True),)
+    if sizes > 1:
+        judge = _Judge(image, palettes, neighbours)
+        best = most if k else _search(judge, most) if sizes > most else _few(judge, most)
+        # Below an image's number of separate levels, PLIC has peaks that mean nothing.
+        if best < most < sizes and _wants_more(judge, best, most):
+            best = most
+        judge.plic(best)
+        table = scoring.conclude([judge.scores[k] for k in sorted(judge.scores) if k <= most], best)
+    chosen = next(row for row in table if row.chosen)
+    capped = not k and chosen.k == kmax < sizes
+    notes = (f"the cap decided: K reached --kmax {kmax}",) if capped else ()
+    labels, classes, _ = arrange(image, palettes.labels(image, chosen.k), chosen.k)
+    result = Segmentation(labels, len(classes), chosen.phi, classes, table, neighbours, notes)
+    return restore_shape(result, shape)
+
+
+class _Judge:
+    """Scores each palette once, on a part of the image."""
+
+    def __init__(self, image: Image, palettes: Palettes, neighbours: int) -> None:
+        part = Sample.of(image).image
+        self.part, self.palettes = part, palettes
+        self.field = Field.of(
+            part, mixed_scaling(image), Lattice(part.shape, part.spacing, neighbours)
+        )
+        self.scores: dict[int, Score] = {}
+
+    def plic(self, k: int) -> float:
+        if k not in self.scores:
+            field, labels = self.field, self._labels(k)
+            phi = field.phi(labels, k, field.valid)
+            gaussians = field.gaussians(labels, k)
+            self.scores[k] = scoring.score(field, labels, field.valid, gaussians, phi)
+        return self.scores[k].plic or 0.0
+
+    def leaves_only_noise(self, k: int) -> bool:
+        """Whether what k levels leave out is unrelated from one pixel to the next."""
+        field, labels = self.field, self._labels(k)
+        means = field.gaussians(labels, k).means.astype(np.float32)
+        for plane, levels in zip(field.values, means.T, strict=True):
+            residuals = plane - np.insert(levels, 0, 0)[labels]
+            limit = WHITE * (residuals @ residuals) / math.sqrt(field.count)
+            if any(residuals[step:] @ residuals[:-step] > limit for step in field.lattice.strides):
+                return False
+        return True
+
+    def _labels(self, k: int) -> Array:
+        return self.field.lattice.flatten(self.palettes.labels(self.part, k), np.uint16)
+
+
+def _few(judge: _Judge, values: int) -> int:
+    """Keep all of an image's few values, unless they huddle round fewer and PLIC prefers those."""
+    huddles = [k for k in range(2, values) if judge.palettes.looseness(k) < HUDDLED]
+    return max([values, *huddles], key=judge.plic)
+
+
+def _search(judge: _Judge, most: int) -> int:
+    """Climb the ladder to PLIC's first clear peak, then step to the best K beside it."""
+    rungs = ladder(most)
+    if elbow := max(_elbows(judge.palettes.errors, most, len(judge.field.values)), default=0):
+        # Noise that the detector clips is not normal, and PLIC would spend levels on its shape.
+        if judge.leaves_only_noise(elbow):
+            most = elbow
+        rungs = sorted({elbow, *(k for k in rungs if k <= most)})
+    best = 1
+    for k in rungs:
+        if judge.plic(k) >= judge.plic(best):
+            best = k
+        elif judge.plic(k) < judge.plic(best) - DIP * judge.field.count:
+            break
+    while best < most and (rival := max(best, best + 1, best - 1 or 1, key=judge.plic)) != best:
+        best = rival
+    return best
+
+
+def _wants_more(judge: _Judge, best: int, most: int) -> bool:
+    """Whether PLIC prefers separate levels that are more than the cap allows."""
+    errors = judge.palettes.errors
+    last = max(_elbows(errors, len(errors), len(judge.field.values)), default=0)
+    return last > most and judge.plic(last) > judge.plic(best)
+
+
+def _elbows(errors: dict[int, float], most: int, channels: int) -> list[int]:
+    """The K at which the error drops sharply: separate levels, which a ladder may step over.
+
+    Over a smooth histogram the error falls as K to the power of -2 / channels.
+    """
+    smooth = {k: errors[k - 1] * (1 - 1 / k) ** (2 / channels) for k in range(2, most + 1)}
+    return [k for k, error in smooth.items() if errors[k] < SHARP * error]
+
+
+def psnr(image: Image, result: Segmentation) -> float:
+    """The peak signal-to-noise ratio in dB of the image redrawn in its class means.
+
+    For 8-bit values the peak is 255 and the means are rounded. Otherwise it is the values' range.
+    """
+    means = np.array([each.mean for each in result.classes])
+    squares = np.array([each.sd for each in result.classes]) ** 2
+    if image.values.dtype == np.uint8:
+        peak, squares = 255.0, squares + (means - np.rint(means)) ** 2
+    else:
+        inside = {"where": result.labels[..., None] > 0, "initial": means[0, 0]}
+        peak = float(image.values.max(**inside)) - float(image.values.min(**inside))
+    error = np.array([each.fraction for each in result.classes]) @ squares.mean(axis=1)
+    return 10 * math.log10(peak**2 / error) if error else math.inf

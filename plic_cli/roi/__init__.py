@@ -1,0 +1,1 @@
+"""Regions of interest, from labels and values."""

@@ -1,0 +1,1 @@
+"""Scenes whose classes are known."""
