@@ -23,6 +23,9 @@ class Image:
     """The spacing's unit of length, such as "mm"."""
     edges: Array | None = None
     """Booleans of the spatial shape: edges that the Dirichlet-process links do not cross."""
+    calibrated: bool = False
+    """Whether the values are on a physical scale, such as Hounsfield units or reflectance, so
+    that a change in brightness across the image is real and must not be corrected."""
 
     @property
     def shape(self) -> tuple[int, ...]:
