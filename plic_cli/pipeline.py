@@ -109,9 +109,8 @@ def _with_regions(image: Image, result: Segmentation, settings: Settings) -> Seg
     if settings.roi is not None:
         from plic_cli.roi.region import region_of_interest
 
-        roi = region_of_interest(image, result.labels, result.classes, settings)
-        empty = () if roi.any() else ("the region of interest is empty",)
-        result = replace(result, roi=roi, notes=result.notes + empty)
+        roi, notes = region_of_interest(image, result.labels, result.classes, settings)
+        result = replace(result, roi=roi, notes=result.notes + notes)
     return result
 
 

@@ -24,7 +24,9 @@ from plic_cli.cli.options import (
 @class_options
 @model_option
 @flag("--smooth", help="Open and close the label map.")
-@click.option("--roi", metavar="bright|dark|lung|3,4", help="Write this region of interest too.")
+@click.option(
+    "--roi", metavar="bright|dark|lung|body|3,4", help="Write this region of interest too."
+)
 @region_options
 @flag("--probabilities", help="Write each class's probability too.")
 @click.option(

@@ -40,7 +40,9 @@ from plic_cli.cli.options import (
     type=EXISTING,
     help="A label image, given as --mask is: each value but 0 is a region.",
 )
-@click.option("--roi", metavar="bright|dark|lung|3,4", help="Segment, and measure this region.")
+@click.option(
+    "--roi", metavar="bright|dark|lung|body|3,4", help="Segment, and measure this region."
+)
 @region_options
 @batch_options
 def texture(

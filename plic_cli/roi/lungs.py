@@ -1,32 +1,39 @@
 """The lungs in chest CT: air inside the body that holds some tissue, with its vessels.
 
-Levels are shares of the way from air to soft tissue, and lengths are shares of the trunk's width,
-so the recipe needs neither Hounsfield units nor a pixel size.
+Levels and lengths are those of `trunk.py`. In Hounsfield units, air is -1000 and tissue about 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
-from skimage.filters import threshold_otsu
 
-from plic_cli.roi.morphology import between, connected_parts, fill_holes, large_parts
-from plic_cli.roi.padding import field_of_view
-from plic_cli.types import Array, ClassSummary, Image
+from plic_cli.roi.airways import find_airways
+from plic_cli.roi.morphology import (
+    bounding_box,
+    connected_parts,
+    fill_holes,
+    opened,
+    widened,
+)
+from plic_cli.roi.trunk import MINOR, QUIET, Trunk, body_in_slice, span
+from plic_cli.types import Array
 
-# Levels. In Hounsfield units, air is -1000 and soft tissue about 0.
+# Levels.
 PLEURA = 0.6
 """Midway between lung, at about 0.2, and the chest wall: where their blurred edge truly lies."""
+HAZE = (0.45, 0.8)
+"""Only poorly aerated lung stays between these over any width. Fat, the lightest tissue, is 0.9."""
 PARENCHYMA = 0.05
 """Lung averages more than this, while airways, bowel gas and the gap under an arm hold only air."""
-VESSEL = 0.1
+LUMEN = 0.1
+"""Thick slices raise an airway's level to this, while the tip of a lung is denser still."""
+VESSEL = 0.2
 """Small vessels stand out from the lung's noise by this much."""
 
-# Lengths. An adult's trunk is about 250 mm wide, taken as the root of its cross-section.
-BLUR = 0.003
-"""Enough to quiet a sharp kernel's noise, and less than the thinnest chest wall."""
-THINNEST_BODY = 0.02
-"""Table shells, blankets and leads are thinner, and would fence in air that is not lung."""
+# Lengths.
+EDGE = 0.02
+"""Haze is wider than this, and the blurred edge of a lung is not."""
 VESSEL_RADIUS = 0.02
 """Notches up to this radius are vessels that enter the lung."""
 VESSEL_SPACING = 0.2
@@ -35,170 +42,157 @@ LARGEST_HOLE = 0.1
 """Enclosed tissue up to this size is a vessel or nodule; beyond it, the diaphragm or a mass."""
 SMALLEST_PART = 0.03
 """Less air than this, squared, cannot be told from a bronchus."""
-SHALLOW = 0.05
-"""Air that is open to the outside and no deeper than this is a fold of skin, not a cropped lung."""
+AIRWAY_RADIUS = 0.055
+"""No airway is wider, nor is a fold of skin."""
 SURELY_LUNG = 0.25
-"""No airway is this large, so such a part is lung however empty, as in emphysema."""
+"""No pocket of gas is this large, so such a part is lung however empty, as in emphysema."""
 
+# Shares.
 INSIDE = 0.8
 """A part is in the body when this share of it lies between pieces of body."""
-VASCULAR = 0.65
+VASCULAR = 0.5
 """More than this share of a lung is near a vessel, and well under it of a room near a spot."""
-MINOR = 0.05
-"""A piece of body, or of lung in a volume, under this share of the largest one is a stray."""
-SAMPLED_SIDE = 128
-"""Levels and sizes are read from about this many pixels along each axis."""
+ROUND = 0.4
+"""The widest disc in an airway's cross-section covers more than this share of it."""
+FILLS = (0.02, 0.8)
+"""Lungs fill between these shares of the slices that hold them."""
+STRAY = 0.1
+"""A smaller share of the outline makes no lung."""
+
+# What a part of the body's air looks like in its own slice, as bits.
+AIR, LUNG, TUBE = 1, 2, 4
+STEPS = 200
+"""A volume's levels are kept as bytes, with this many steps from air to tissue."""
 
 
-@dataclass(frozen=True)
-class _Chest:
-    """What holds for all slices of a scan."""
-
-    air: float
-    tissue: float
-    width: float
-    """The trunk's, in units of the pixel's shorter side."""
-    pixel: Array
-    """The pixel's two sides, in the same units."""
-    field: Array
-    """The pixels of a slice that are not padding."""
-
-    def area(self, length: float) -> float:
-        """The pixels in a square whose side is this share of the trunk's width."""
-        return float((length * self.width) ** 2 / self.pixel.prod())
-
-    def extent(self, length: float) -> Array:
-        """The pixels that this share of the trunk's width spans along each axis."""
-        return length * self.width / self.pixel
+def outline_lungs(trunk: Trunk) -> tuple[Array, str | None]:
+    """A stack of the lungs, and the reason if they cannot be a pair."""
+    kinds, levels = np.zeros((2, *trunk.seen.shape), np.uint8)
+    body = np.zeros_like(trunk.seen)
+    for z, level in enumerate(trunk.levels()):
+        body[z] = span(body_in_slice((level > PLEURA) & trunk.seen[z], trunk))
+        kinds[z] = _air_in_slice(level, trunk.seen[z], body[z], trunk)
+        levels[z] = (STEPS * level).clip(0, 255)
+    lungs = kinds & LUNG > 0
+    if not lungs.any():
+        return lungs, None
+    box = bounding_box(kinds > 0)
+    if len(lungs) > 1:
+        lungs[box] = _through_slices(kinds[box], levels[box], trunk)
+    for plane, seen in zip(lungs, trunk.seen, strict=True):
+        plane[:] = _with_vessels(plane, trunk) & seen
+    return lungs, _doubt(lungs, body, trunk)
 
 
-def outline_lungs(image: Image, labels: Array, classes: tuple[ClassSummary, ...]) -> Array:
-    """Booleans of the labels' shape. A volume may have its axes in any order."""
-    values, spacing = image.values, np.array(image.spacing or (1.0,) * labels.ndim)
-    lungs = np.zeros(labels.shape, bool)
-    if labels.ndim == 2:
-        values, labels, slices = values[None], labels[None], lungs[None]
-    else:
-        axis = _body_axis(values, labels)
-        values, labels, slices = (np.moveaxis(each, axis, 0) for each in (values, labels, lungs))
-        spacing = np.delete(spacing, axis)
-    chest = _survey(values, labels, classes, spacing / spacing.min())
-    if chest is None:
-        return lungs
-    for plane, its_labels, found in zip(values, labels, slices, strict=True):
-        level = (plane.mean(axis=-1, dtype=np.float64) - chest.air) / (chest.tissue - chest.air)
-        seen = chest.field & (its_labels > 0)
-        found[:] = _lungs_in_slice(np.where(seen, level, 0).astype(np.float32), seen, chest)
-    # In one slice, a lung's tip may be any size. In a volume it is joined to the rest.
-    return large_parts(lungs, MINOR) if len(slices) > 1 else lungs
-
-
-def _grid(shape: tuple[int, ...]) -> tuple[slice, ...]:
-    return tuple(slice(None, None, max(1, side // SAMPLED_SIDE)) for side in shape)
-
-
-def _sample(values: Array, labels: Array) -> tuple[Array, Array]:
-    """Grey values and labels on a coarse grid."""
-    grid = _grid(labels.shape)
-    coarse = labels[grid]
-    return np.where(coarse[..., None] > 0, values[grid], 0).mean(-1, dtype=np.float64), coarse
-
-
-def _body_axis(values: Array, labels: Array) -> int:
-    """The axis from head to foot: seen along it, the body casts the sharpest shadow."""
-    grey, labels = _sample(values, labels)
-    dense = (labels > 0) & (grey > np.median(grey[labels > 0]))
-    return int(np.argmax([dense.mean(axis).var() for axis in range(3)]))
-
-
-def _survey(
-    values: Array, labels: Array, classes: tuple[ClassSummary, ...], pixel: Array
-) -> _Chest | None:
-    """Find the levels of air and tissue, and the trunk's size. None if there are no two levels."""
-    grey, coarse = _sample(values, labels)
-    # A scanner's padding lies outside its circle, whether or not it has a class of its own.
-    rows, columns = (np.linspace(-1, 1, side) for side in coarse.shape[1:])
-    circle = np.hypot(rows[:, None], columns) < 0.95
-    field = field_of_view(values, labels, classes, pixel)
-    seen = (coarse > 0) & field[_grid(field.shape)]
-    if not (seen & circle).any():
-        return None
-    # Clipped, so that metal does not draw the cut to itself.
-    sample = np.clip(grey[seen & circle], *np.percentile(grey[seen & circle], (1, 99)))
-    least = sample.min()
-    cut = least + threshold_otsu(sample - least)  # type: ignore[no-untyped-call]
-    if not (sample > cut).any():
-        return None
-    # Lung shares the dark side with air, which is its lower part.
-    air, tissue = np.percentile(sample[sample <= cut], 20), np.median(sample[sample > cut])
-    trunk = np.mean([_span(plane).mean() for plane in (grey > cut) & seen])
-    width = np.sqrt(trunk * field.size * pixel.prod())
-    return _Chest(float(air), float(tissue), float(width), pixel, field)
-
-
-def _lungs_in_slice(level: Array, seen: Array, chest: _Chest) -> Array:
-    # Clipped, so that neither padding nor bone bleeds into its surroundings.
-    blurred = ndimage.gaussian_filter(np.clip(level, -0.25, 1.25), chest.extent(BLUR))
-    dense = (blurred > PLEURA) & seen
-    trunk = _span(_body(dense, chest))
-    parts, sizes = connected_parts(seen & ~dense, corners=False)
+def _air_in_slice(level: Array, seen: Array, body: Array, trunk: Trunk) -> Array:
+    """The body's air, with each part's kind."""
+    haze = opened((level > HAZE[0]) & (level < HAZE[1]), np.maximum(trunk.window(EDGE), 3))
+    air = seen & ((level <= PLEURA) | (haze & body))
+    parts, sizes = connected_parts(air, corners=False)
     # Two pixels deep, as the blur darkens tissue that borders the padding.
     rim = ~ndimage.binary_erosion(seen, iterations=2)
     cropped = (np.bincount(parts[rim], minlength=len(sizes)) > 0) & (sizes > 0)
     # What the rim cuts is mostly the room's air, unless the view is narrower than the chest.
-    narrow = _has_vessels(cropped[parts], blurred, chest)
+    narrow = _has_vessels(cropped[parts], level, trunk)
 
-    lungs = np.zeros(level.shape, bool)
-    margin = int(chest.extent(VESSEL_RADIUS).max()) + 2
+    kinds = np.zeros(len(sizes), np.uint8)
     for part, box in enumerate(ndimage.find_objects(parts), start=1):
-        if sizes[part] < chest.area(SMALLEST_PART):
-            continue
-        box = tuple(slice(max(0, side.start - margin), side.stop + margin) for side in box)
-        air = parts[box] == part
-        if (narrow and cropped[part]) or (
-            trunk[box][air].mean() > INSIDE and _is_lung(air, blurred[box], cropped[part], chest)
-        ):
-            # One part at a time, so that closing never bridges the two lungs.
-            lungs[box] |= fill_holes(_close(air, chest), chest.area(LARGEST_HOLE))
-    return lungs & seen
+        own = parts[box] == part
+        if narrow and cropped[part] and sizes[part] >= trunk.area(SMALLEST_PART):
+            kinds[part] = AIR | LUNG
+        elif body[box][own].mean() > INSIDE:
+            kinds[part] = _kind(own, level[box], cropped[part], trunk)
+    return np.asarray(kinds[parts])
 
 
-def _body(dense: Array, chest: _Chest) -> Array:
-    """What is dense, thick and large."""
-    window = 2 * (chest.extent(THINNEST_BODY) // 2).astype(int) + 1
-    thick = ndimage.maximum_filter(ndimage.minimum_filter(dense, window), window)
-    return large_parts(thick, MINOR)
-
-
-def _span(body: Array) -> Array:
-    """The body and what lies between its pieces, as a narrow field of view cuts the chest wall."""
-    return np.asarray(between(body, 0) | between(body, 1))
-
-
-def _is_lung(air: Array, level: Array, cropped: bool, chest: _Chest) -> bool:
-    """Tell lung from the body's other air: airways, bowel gas and folds of skin."""
-    if not cropped and air.sum() > chest.area(SURELY_LUNG):
-        return True
-    depth = ndimage.distance_transform_edt(np.pad(air, 1), chest.pixel)[1:-1, 1:-1]
-    if cropped and depth.max() < SHALLOW * chest.width:
-        return False
+def _kind(air: Array, level: Array, cropped: bool, trunk: Trunk) -> int:
+    """Tell lung from the body's other air: airways, bowel gas and, as 0, folds of skin."""
+    size = air.sum()
+    if size < trunk.area(SMALLEST_PART):
+        return 0 if cropped else AIR
+    if not cropped and size > trunk.area(SURELY_LUNG):
+        return AIR | LUNG
+    depth = _depth(air, trunk)
+    narrow = depth.max() < AIRWAY_RADIUS * trunk.width
     # The inner half is clear of the blurred edge, which is much of a small part.
-    return bool(np.median(level[depth >= depth.max() / 2]) > PARENCHYMA)
+    inner = np.median(level[depth >= depth.max() / 2])
+    if cropped:
+        return AIR | LUNG if inner > PARENCHYMA and not narrow else 0
+    is_round = np.pi * depth.max() ** 2 > ROUND * size * trunk.pixel.prod()
+    is_tube = narrow and is_round and inner < LUMEN
+    return AIR | LUNG * bool(PARENCHYMA < inner < PLEURA) | TUBE * bool(is_tube)
 
 
-def _has_vessels(air: Array, level: Array, chest: _Chest) -> bool:
+def _has_vessels(air: Array, level: Array, trunk: Trunk) -> bool:
     """Whether small bright spots lie all over this air. Leads and blankets are local."""
     if not air.any():
         return False
+    # If the view is narrow, the trunk is wider than it.
+    trunk = replace(trunk, width=max(trunk.width, np.sqrt(air.size * trunk.pixel.prod())))
     low, middle = np.percentile(level[air], (16, 50))
-    # The darker half holds no vessels, so its spread is the noise.
-    clear = air & (level < middle + VESSEL + 3 * (middle - low))
-    vessels = fill_holes(clear, chest.area(SMALLEST_PART)) & ~clear
-    near = ndimage.maximum_filter(vessels, 1 + chest.extent(VESSEL_SPACING).astype(int))
+    # The darker half holds no vessels, so its spread is the noise, unless the scanner clipped it.
+    noise = max(middle - low, min(trunk.noise, QUIET))
+    clear = air & (level < middle + VESSEL + 3 * noise)
+    vessels = fill_holes(clear, trunk.area(SMALLEST_PART)) & ~clear
+    near = ndimage.maximum_filter(vessels, trunk.window(VESSEL_SPACING))
     return bool(near[air].mean() > VASCULAR)
 
 
-def _close(region: Array, chest: _Chest) -> Array:
-    radius = VESSEL_RADIUS * chest.width
-    grown = ndimage.distance_transform_edt(~region, chest.pixel) <= radius
-    return np.asarray(ndimage.distance_transform_edt(grown, chest.pixel) > radius)
+def _through_slices(kinds: Array, levels: Array, trunk: Trunk) -> Array:
+    """The air that is joined to the lungs, less the airways.
+
+    In its own slice a bulla at the apex looks like gas, and a wet airway like lung.
+    """
+    air, radius = kinds > 0, AIRWAY_RADIUS * trunk.width
+    bulk = np.array([_grown(_depth(plane, trunk) > radius, radius, trunk) for plane in air]) & air
+    air &= ~find_airways(air, bulk, kinds & TUBE > 0, levels)
+    parts, sizes = connected_parts(air, corners=False)
+    like_lung = np.bincount(parts[kinds & LUNG > 0], minlength=len(sizes)) * (sizes > 0)
+    kept = like_lung >= max(1, MINOR * like_lung.max())
+    # Consolidation may cut a lobe off. Unlike stool it is well aerated, and unlike gas not empty.
+    aerated = np.bincount(parts[bulk & (levels < STEPS * HAZE[0])], minlength=len(sizes))
+    return np.asarray((kept | (np.minimum(like_lung, aerated) > sizes / 2) & (sizes > 0))[parts])
+
+
+def _with_vessels(lungs: Array, trunk: Trunk) -> Array:
+    """Close a slice's parts one at a time, so that closing never bridges the two lungs."""
+    radius, closed = VESSEL_RADIUS * trunk.width, lungs.copy()
+    parts, sizes = connected_parts(lungs, corners=False)
+    for part, tight in enumerate(ndimage.find_objects(parts), start=1):
+        if sizes[part] >= trunk.area(SMALLEST_PART):
+            box = widened(tight, int(radius) + 2)
+            whole = ~_grown(~_grown(parts[box] == part, radius, trunk), radius, trunk)
+            closed[box] |= fill_holes(whole, trunk.area(LARGEST_HOLE))
+    return closed
+
+
+def _depth(region: Array, trunk: Trunk) -> Array:
+    return np.asarray(ndimage.distance_transform_edt(np.pad(region, 1), trunk.pixel)[1:-1, 1:-1])
+
+
+def _grown(region: Array, radius: float, trunk: Trunk) -> Array:
+    if not region.any():
+        return region
+    return np.asarray(ndimage.distance_transform_edt(~region, trunk.pixel) <= radius)
+
+
+def _doubt(lungs: Array, body: Array, trunk: Trunk) -> str | None:
+    """Why this outline cannot be a pair of lungs in this body."""
+    held = lungs.any(axis=(1, 2))
+    shadow, flesh = lungs.sum(axis=0), (body[held] | lungs[held]).sum(axis=0)
+    share = shadow.sum() / max(flesh.sum(), 1)
+    if not FILLS[0] < share < FILLS[1]:
+        return f"it fills {share:.0%} of the body"
+    sizes = np.sort(connected_parts(lungs)[1])[::-1]
+    # The diaphragm or a fissure may cut each lung in two.
+    if sizes[:4].sum() < (1 - STRAY) * sizes.sum():
+        return f"it is scattered over {len(sizes) - 1} pieces"
+    # A trunk is widest from side to side.
+    points = np.argwhere(flesh) * trunk.pixel
+    weights = flesh[flesh > 0]
+    points -= np.average(points, axis=0, weights=weights)
+    across = np.linalg.eigh((points.T * weights) @ points)[1][:, -1]
+    one_side = np.average(points @ across > 0, weights=shadow[flesh > 0])
+    if not STRAY < one_side < 1 - STRAY:
+        return "it lies on one side of the body"
+    return None

@@ -52,6 +52,14 @@ def large_parts(region: Array, share: float) -> Array:
     return np.asarray((sizes >= max(1, share * sizes.max()))[parts])
 
 
+def parts_holding(region: Array, seeds: Array) -> Array:
+    """The parts, connected by faces, that hold a seed."""
+    parts, count = ndimage.label(region)
+    held = np.zeros(count + 1, bool)
+    held[parts[seeds & region]] = True
+    return np.asarray(held[parts])
+
+
 def fill_holes(region: Array, largest: float = np.inf) -> Array:
     """Add what the region encloses, in holes of up to `largest` pixels."""
     holes, sizes = connected_parts(~region, corners=False)
@@ -67,3 +75,18 @@ def between(region: Array, axis: int) -> Array:
     before = np.logical_or.accumulate(region, axis)
     after = np.flip(np.logical_or.accumulate(np.flip(region, axis), axis), axis)
     return np.asarray(before & after)
+
+
+def opened(region: Array, window: int | Array) -> Array:
+    """The part of the region that boxes of this odd size can cover from within."""
+    return np.asarray(ndimage.maximum_filter(ndimage.minimum_filter(region, window), window))
+
+
+def bounding_box(region: Array, margin: int = 0) -> tuple[slice, ...]:
+    """The box around a region that is not empty."""
+    (box,) = ndimage.find_objects(region.view(np.uint8))
+    return widened(box, margin)
+
+
+def widened(box: tuple[slice, ...], margin: int) -> tuple[slice, ...]:
+    return tuple(slice(max(0, side.start - margin), side.stop + margin) for side in box)

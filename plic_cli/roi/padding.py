@@ -1,51 +1,105 @@
-"""Find the padding that a scanner puts around its field of view without declaring it."""
+"""Find what a scanner, a resampler or a viewer put around a slice without declaring it."""
 
 import numpy as np
 from scipy import ndimage
 
-from plic_cli.roi.morphology import between
-from plic_cli.types import Array, ClassSummary
+from plic_cli.roi.morphology import between, fill_holes, opened
+from plic_cli.types import Array
 
-ROUND = 1.0
-"""Pixels by which a circle's outline typically strays from it. A body's strays by many more."""
-SQUARE = 0.99
-"""The share of its bounding box that a rectangle fills, less what has the padding's value."""
+STRAY = 0.003
+"""A drawn edge keeps this close to its circle or rectangle, as a share of its size. Skin does not.
+The pixel grid adds a third of a pixel."""
+PATCH = 5
+"""The side of the square in a corner from which the padding's level and noise are read."""
+SPREAD = 7
+"""Median deviations, about 5 standard ones, within which noisy padding stays."""
+RINGING = 0.04
+"""JPEG disturbs a flat margin by about this share of the picture's range."""
+FLAT = 0.25
+"""Padding varies by less than this share of the picture's range."""
+SMALLEST_FIELD = 0.1
+"""A disc under this share of the picture is a bone or a bubble."""
+SOLID = 0.9
+"""The rest of a field may have the padding's level by chance, or be clipped to it."""
+LAYERS = 3
+"""A viewer's margin may lie around a resampler's fill, and that around a scanner's."""
 
 
-def field_of_view(
-    values: Array, labels: Array, classes: tuple[ClassSummary, ...], pixel: Array
-) -> Array:
-    """The pixels of a slice that are not padding, for a stack of slices with this pixel size.
+def field_of_view(grey: Array, valid: Array, pixel: Array) -> Array:
+    """The valid pixels of a slice that are not padding.
 
-    Padding has the corner's value, or is the darkest class. Unlike the air around a body, it is
-    the same in every slice, and leaves a rectangle or a disc with no hole in it.
+    Padding may be darker than air, as dense as tissue, or white. Its level is that of a corner,
+    and unlike the air around a body it leaves a disc or a rectangle, however turned.
     """
-    corner = np.ones(labels.shape[1:], bool)
-    darkest = corner.copy()
-    label = min((each.label for each in classes if each.pixels), default=0)
-    for plane, its_labels in zip(values, labels, strict=True):
-        corner &= (plane == values[0, 0, 0]).all(axis=-1)
-        darkest &= its_labels == label
-    field = labels.any(axis=0)
-    for padding in (corner, darkest):
-        rest = between(field & ~padding, 0) & between(field & ~padding, 1)
-        # Eroded, as single pixels of the field may have the padding's value by chance.
-        if not rest.any() or ndimage.binary_erosion(rest & padding, np.ones((3, 3))).any():
-            continue
-        outline = rest & ndimage.binary_dilation(field & ~rest)
-        if _is_rectangle(rest) or _is_circle(np.argwhere(outline) * pixel, ROUND * pixel.max()):
-            field &= rest
-    return np.asarray(field)
+    field = valid
+    for _ in range(LAYERS):
+        for level, noise in _corner_levels(grey, field):
+            rest = field & (abs(grey - level) > SPREAD * noise)
+            if not rest.any() and not noise:
+                return rest
+            if (inner := _drawn_field(rest, field, pixel)) is not None:
+                field = inner
+                break
+        else:
+            break
+    return field
 
 
-def _is_rectangle(region: Array) -> bool:
-    return bool(region.sum() > SQUARE * region.any(axis=0).sum() * region.any(axis=1).sum())
+def _corner_levels(grey: Array, field: Array) -> list[tuple[float, float]]:
+    """Guesses at the padding's level and median deviation: exact, noisy or compressed."""
+    rows = np.flatnonzero(field.any(axis=1))
+    if not rows.size:
+        return []
+    exact: list[tuple[float, float]] = []
+    noisy: list[tuple[float, float]] = []
+    for ends in (field[rows].argmax(axis=1), field.shape[1] - 1 - field[rows, ::-1].argmax(axis=1)):
+        for at in {f(rows + sign * ends) for f in (np.argmin, np.argmax) for sign in (1, -1)}:
+            near = tuple(slice(max(0, i - PATCH), i + PATCH) for i in (rows[at], ends[at]))
+            patch = grey[near][field[near]]
+            middle = float(np.median(patch))
+            if np.count_nonzero(patch == grey[rows[at], ends[at]]) >= PATCH:
+                exact.append((float(grey[rows[at], ends[at]]), 0.0))
+            noise = float(np.median(abs(patch - middle)))
+            if not any(abs(middle - level) <= 2 * spread for level, spread in noisy):
+                noisy.append((middle, noise))
+    whole = float(np.ptp(np.percentile(grey[field][::7], (1, 99))))
+    compressed = [(level, RINGING * whole / SPREAD) for level, _ in exact]
+    guesses = dict.fromkeys(exact + noisy + compressed)
+    # A corner that holds an edge, such as the table's, is not flat enough to be padding.
+    return [(level, noise) for level, noise in guesses if SPREAD * noise <= FLAT * whole]
 
 
-def _is_circle(points: Array, tolerance: float) -> bool:
+def _drawn_field(rest: Array, field: Array, pixel: Array) -> Array | None:
+    """What `rest` spans, if that is a disc or a rectangle with no padding inside."""
+    # Opened, so that noise and lettering in the padding span nothing.
+    solid = opened(fill_holes(rest, PATCH**2), 3)
+    inner = between(solid, 0) & between(solid, 1) & field
+    size = np.count_nonzero(inner)
+    if size < SMALLEST_FIELD * field.size or np.count_nonzero(inner & solid) < SOLID * size:
+        return None
+    points = np.argwhere(inner & ndimage.maximum_filter(field & ~inner, 3)) * pixel
+    if len(points) < PATCH**2:
+        return None
+    stray = pixel.max() / 3 + STRAY * np.sqrt(size * pixel.prod())
+    if min(_off_circle(points), _off_rectangle(points)) > stray:
+        return None
+    # Resampling smears the padding into the pixels beside it.
+    return np.asarray(field & ndimage.minimum_filter(inner | ~field, 3))
+
+
+def _off_circle(points: Array) -> float:
     """Fit |p|^2 = 2 p.centre + constant by least squares. Any arc of the circle will do."""
-    if len(points) < 3:
-        return False
     design = np.column_stack([2 * points, np.ones(len(points))])
     centre = np.linalg.lstsq(design, (points**2).sum(axis=1))[0][:2]
-    return bool(np.linalg.norm(points - centre, axis=1).std() < tolerance)
+    radii = np.linalg.norm(points - centre, axis=1)
+    return float(abs(radii - np.median(radii)).mean())
+
+
+def _off_rectangle(points: Array) -> float:
+    """The mean distance to the sides of the bounding rectangle, at the turn that suits it best."""
+    turns = np.exp(1j * np.radians(np.arange(0, 90, 0.25)))
+    turned = np.outer(turns, points[:: 1 + len(points) // 200] @ (1, 1j))
+    sides = np.stack([turned.real, turned.imag, -turned.real, -turned.imag])
+    inset = sides - sides.min(axis=-1, keepdims=True)
+    # Pixels of a slanting edge lie up to one pixel inside it.
+    return float(inset.min(axis=0).mean(axis=-1).min()) / 2

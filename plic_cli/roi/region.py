@@ -3,18 +3,19 @@
 import numpy as np
 
 from plic_cli.roi.morphology import fill_holes, largest_parts
-from plic_cli.settings import Settings
+from plic_cli.settings import ANATOMY, Settings
 from plic_cli.types import Array, ClassSummary, Image
 
 
 def region_of_interest(
     image: Image, labels: Array, classes: tuple[ClassSummary, ...], settings: Settings
-) -> Array:
-    """The pixels that --roi, --keep and --fill-holes pick. Invalid pixels are never among them."""
-    if settings.roi == "lung":
-        from plic_cli.roi.lungs import outline_lungs
+) -> tuple[Array, tuple[str, ...]]:
+    """The valid pixels that --roi, --keep and --fill-holes pick, and what deserves a look."""
+    notes: tuple[str, ...] = ()
+    if settings.roi in ANATOMY:
+        from plic_cli.roi.anatomy import outline
 
-        region = outline_lungs(image, labels, classes)
+        region, notes = outline(image, settings.roi)
     else:
         region = np.zeros(labels.shape, bool)
         for label in settings.roi_labels or _one_side(classes, bright=settings.roi == "bright"):
@@ -23,7 +24,8 @@ def region_of_interest(
         region = largest_parts(region, settings.keep)
     if settings.fill_holes:
         region = fill_holes(region)
-    return np.asarray(region & (labels > 0))
+    region &= labels > 0
+    return region, notes if region.any() else ("the region of interest is empty",)
 
 
 def _one_side(classes: tuple[ClassSummary, ...], *, bright: bool) -> list[int]:

@@ -1,0 +1,19 @@
+"""The regions that are outlined from an image's pixels alone, before any classes are known."""
+
+import numpy as np
+
+from plic_cli.roi.body import outline_body
+from plic_cli.roi.lungs import outline_lungs
+from plic_cli.roi.trunk import find_trunk
+from plic_cli.types import Array, Image
+
+
+def outline(image: Image, name: str) -> tuple[Array, tuple[str, ...]]:
+    """The "lung" or "body" as booleans of the image's shape, and what deserves a look."""
+    trunk = find_trunk(image)
+    if trunk is None:
+        return np.zeros(image.shape, bool), ()
+    lungs, doubt = outline_lungs(trunk)
+    if name == "body":
+        return trunk.unstacked(outline_body(trunk, lungs)), ()
+    return trunk.unstacked(lungs), (f"the outline is no pair of lungs: {doubt}",) if doubt else ()

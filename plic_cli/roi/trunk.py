@@ -1,0 +1,156 @@
+"""A patient in CT: the axial slices, the levels of air and soft tissue, and the trunk's size.
+
+Levels are shares of the way from air to soft tissue, and lengths are shares of the trunk's width,
+so nothing built on this needs Hounsfield units or a pixel size.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from skimage.filters import threshold_otsu
+
+from plic_cli.roi.morphology import between, fill_holes, large_parts, opened
+from plic_cli.roi.padding import field_of_view
+from plic_cli.types import Array, Image
+
+BLUR = 0.003
+"""Enough to quiet a sharp kernel's noise, and less than the thinnest chest wall. An adult's trunk
+is about 250 mm wide, taken as the root of its cross-section."""
+QUIET = 0.035
+"""A noisier scan is blurred until its noise is down to this level."""
+THINNEST_BODY = 0.02
+"""Table shells, blankets and leads are thinner, and would fence in air that is not the body's."""
+MINOR = 0.05
+"""A piece under this share of the largest one is a stray."""
+SAMPLED_SLICES = 16
+"""Levels and sizes are read from about this many slices."""
+
+
+@dataclass(frozen=True)
+class Trunk:
+    """What holds for all slices of a scan. Stacks have the slices first; a picture is one slice."""
+
+    axis: int | None
+    """The image's axis from head to foot, if it is a volume."""
+    values: Array
+    seen: Array
+    """The stack's pixels that are valid and not padding."""
+    air: float
+    tissue: float
+    noise: float
+    """As a level, if it were white."""
+    width: float
+    """In units of the pixel's shorter side."""
+    pixel: Array
+    """The pixel's two sides, in the same units."""
+
+    def area(self, length: float) -> float:
+        """The pixels in a square whose side is this share of the trunk's width."""
+        return float((length * self.width) ** 2 / self.pixel.prod())
+
+    def extent(self, length: float) -> Array:
+        """The pixels that this share of the trunk's width spans along each axis."""
+        return length * self.width / self.pixel
+
+    def window(self, length: float) -> Array:
+        """The odd sides of a box of about this length."""
+        return _odd(self.extent(length))
+
+    def levels(self) -> Iterator[Array]:
+        """Each slice's levels, with the noise quieted. What is not seen reads as air."""
+        # A Gaussian of deviation s divides white noise by 2 s sqrt(pi).
+        blur = np.maximum(self.extent(BLUR), self.noise / QUIET / (2 * np.sqrt(np.pi)))
+        for plane, seen in zip(self.values, self.seen, strict=True):
+            level = (_grey(plane, seen) - self.air) / (self.tissue - self.air)
+            # Clipped, so that bone does not bleed into its surroundings.
+            level = np.where(seen, level.clip(-0.5, 1.25 + self.noise), 0).astype(np.float32)
+            yield ndimage.gaussian_filter(level, blur)
+
+    def unstacked(self, stack: Array) -> Array:
+        """A stack with its axes as the image has them."""
+        return np.ascontiguousarray(
+            stack[0] if self.axis is None else np.moveaxis(stack, 0, self.axis)
+        )
+
+
+def find_trunk(image: Image) -> Trunk | None:
+    """Survey an axial slice, or a volume with its axes in any order. None if it has one level."""
+    valid = np.broadcast_to(True if image.valid is None else image.valid, image.shape)
+    spacing = np.array(image.spacing or (1.0,) * valid.ndim)
+    if valid.ndim == 2:
+        axis, values, valid = None, image.values[None], valid[None]
+    else:
+        axis = _body_axis(image.values, valid)
+        values, valid = np.moveaxis(image.values, axis, 0), np.moveaxis(valid, axis, 0)
+        spacing = np.delete(spacing, axis)
+    pixel = spacing / spacing.min()
+    seen = np.empty(valid.shape, bool)
+    for z, plane in enumerate(values):
+        usable = valid[z] & np.isfinite(plane).all(axis=-1)
+        seen[z] = field_of_view(_grey(plane, usable), usable, pixel)
+
+    filled = np.flatnonzero(seen.any(axis=(1, 2)))
+    if not filled.size:
+        return None
+    sampled = filled[:: max(1, len(filled) // SAMPLED_SLICES)]
+    inside = seen[sampled]
+    grey = _grey(values[sampled], inside)
+    calm = ndimage.uniform_filter(grey, (1, 3, 3))
+    clear = ndimage.minimum_filter(inside, (1, 3, 3))
+    if not clear.any() or (cut := _cut(calm[clear])) is None:
+        return None
+    bodies = [_solid(plane) for plane in clear & (calm > cut)]
+    flesh = np.array(bodies)
+    # Lung shares the dark side with air, which is its lower part.
+    air, tissue = np.percentile(calm[clear & (calm <= cut)], 20), np.median(calm[flesh])
+    # Against the mean of 3 x 3 pixels, white noise has a median deviation of 0.64 of its own.
+    noise = np.median(abs(grey - calm)[flesh]) / 0.64 / (tissue - air)
+    width = np.sqrt(np.mean([span(body).sum() for body in bodies if body.any()]) * pixel.prod())
+    return Trunk(axis, values, seen, float(air), float(tissue), float(noise), float(width), pixel)
+
+
+def body_in_slice(dense: Array, trunk: Trunk) -> Array:
+    """What is dense, thick and large."""
+    return large_parts(opened(dense, trunk.window(THINNEST_BODY)), MINOR)
+
+
+def span(body: Array) -> Array:
+    """The body and what lies between its pieces, as a narrow field of view cuts the chest wall."""
+    return np.asarray(between(body, 0) | between(body, 1))
+
+
+def _grey(values: Array, valid: Array) -> Array:
+    return np.asarray(np.where(valid[..., None], values, 0).mean(axis=-1, dtype=np.float64))
+
+
+def _odd(sides: Array) -> Array:
+    return np.asarray(2 * (sides // 2).astype(int) + 1)
+
+
+def _cut(sample: Array) -> float | None:
+    """The level between air and tissue."""
+    # The body may fill little of the frame, and metal must not draw the cut to itself.
+    low, high = np.percentile(sample, (1, 99.8))
+    if low == high:
+        return None
+    cut = low + threshold_otsu(sample.clip(low, high) - low)  # type: ignore[no-untyped-call]
+    return float(cut)
+
+
+def _solid(dense: Array) -> Array:
+    """The body before its width is known: thick by the measure of the dense pixels' own area."""
+    thick = opened(dense, _odd(2 * THINNEST_BODY * np.sqrt(fill_holes(dense).sum())))
+    return large_parts(thick if thick.any() else dense, MINOR)
+
+
+def _body_axis(values: Array, valid: Array) -> int:
+    """The axis from head to foot: seen along it, the body casts the sharpest shadow."""
+    grid = tuple(slice(None, None, max(1, side // 128)) for side in valid.shape)
+    usable = valid[grid] & np.isfinite(values[grid]).all(axis=-1)
+    if not usable.any():
+        return 0
+    grey = _grey(values[grid], usable)
+    dense = usable & (grey > grey[usable].mean())
+    return int(np.argmax([dense.mean(axis).var() for axis in range(3)]))
