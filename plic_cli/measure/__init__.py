@@ -1,1 +1,1 @@
-"""Numbers from labels: texture, and agreement with the truth."""
+"""Numbers from labels: regions, objects, texture, and agreement with the truth."""

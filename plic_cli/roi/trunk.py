@@ -45,6 +45,8 @@ class Trunk:
     """In units of the pixel's shorter side."""
     pixel: Array
     """The pixel's two sides, in the same units."""
+    centre: Array
+    """The body's, as an index of the image."""
 
     def area(self, length: float) -> float:
         """The pixels in a square whose side is this share of the trunk's width."""
@@ -107,8 +109,13 @@ def find_trunk(image: Image) -> Trunk | None:
     air, tissue = np.percentile(calm[clear & (calm <= cut)], 20), np.median(calm[flesh])
     # Against the mean of 3 x 3 pixels, white noise has a median deviation of 0.64 of its own.
     noise = np.median(abs(grey - calm)[flesh]) / 0.64 / (tissue - air)
-    width = np.sqrt(np.mean([span(body).sum() for body in bodies if body.any()]) * pixel.prod())
-    return Trunk(axis, values, seen, float(air), float(tissue), float(noise), float(width), pixel)
+    spans = np.array([span(body) for body in bodies])
+    width = np.sqrt(spans.sum() / spans.any(axis=(1, 2)).sum() * pixel.prod())
+    centre = np.array(ndimage.center_of_mass(spans.sum(axis=0)))
+    if axis is not None:
+        centre = np.insert(centre, axis, filled.mean())
+    levels = float(air), float(tissue), float(noise)
+    return Trunk(axis, values, seen, *levels, float(width), pixel, centre)
 
 
 def body_in_slice(dense: Array, trunk: Trunk) -> Array:
