@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plic_cli.errors import ImageError, UsageError
+from plic_cli.errors import ImageError
 from plic_cli.methods import dispatch, inputs, study
 from plic_cli.methods.summary import summarise
 from plic_cli.model.model import Model
@@ -48,8 +48,7 @@ def segment(
         PlicError: The settings or the array make no sense. The message says why.
     """
     settings = Settings(k=k, kmax=kmax, method=method, **options)
-    if model is not None and (k or kmax or settings.neighbours):
-        raise UsageError("a model fixes the classes and the neighbourhood")
+    settings.check_use(edges=edges is not None, model=model is not None)
     image = _image(array, mask, channel_axis, spacing)
     image = replace(image, edges=_binary(edges, "edge map", image.shape))
     return segment_image(image, settings, model=model, threads=threads)

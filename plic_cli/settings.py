@@ -13,6 +13,8 @@ ALGORITHM = 1
 POTTS_METHODS = ("plic", "classic", "mmic")
 DIRICHLET_METHODS = ("dp", "dp-mrf", "ddcrp", "rddcrp")
 METHODS = POTTS_METHODS + DIRICHLET_METHODS
+PUBLISHED_METHODS = ("classic", "mmic")
+LINKED_METHODS = ("dp-mrf", "ddcrp", "rddcrp")
 SHADINGS = ("auto", "on", "off")
 NEIGHBOURS = (4, 8, 24, 6, 18, 26, "auto")
 ANATOMY = ("lung", "body")
@@ -35,6 +37,11 @@ DIRICHLET_SETTINGS = {
     "lambda_": ("dp-mrf",),
     "gamma": ("rddcrp",),
 }
+MODEL_DECIDES = (
+    *("k", "kmin", "kmax", "method", "stop_early", "shading", "neighbours"),
+    *DIRICHLET_SETTINGS,
+)
+"""The settings that have no say when the classes come from a model."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,12 +103,35 @@ class Settings:
         if self.k is not None and self.method in DIRICHLET_METHODS:
             raise UsageError(f"--method {self.method} infers K, so --k does not apply; see --kmax")
         self._check_dirichlet()
+        self._check_all_act()
+
+    def check_use(self, *, edges: bool = False, model: bool = False) -> None:
+        """Refuse an edge map that the method would ignore, or settings that a model would."""
+        for field in fields(self) if model else ():
+            if field.name in MODEL_DECIDES and getattr(self, field.name) != field.default:
+                raise UsageError(f"{_flag(field.name)} does not apply: a model fixes the classes")
+        if edges and self.method not in LINKED_METHODS:
+            raise UsageError(f"--edges needs --method {' or '.join(LINKED_METHODS)}")
+
+    def _check_all_act(self) -> None:
+        """An option that would be ignored is an error, or its user would believe that it acted."""
+        if self.k is not None and not self.kmin <= self.k <= (self.kmax or self.k):
+            raise UsageError(f"--k {self.k} lies outside --kmin and --kmax")
+        if self.stop_early and self.method not in PUBLISHED_METHODS:
+            raise UsageError(f"--stop-early needs --method {' or '.join(PUBLISHED_METHODS)}")
+        if self.stop_early and self.k is not None:
+            raise UsageError("--stop-early does not apply: --k leaves no choice to stop")
+        if self.shading == "on" and self.method in PUBLISHED_METHODS:
+            raise UsageError(f"--method {self.method} removes no shading; drop --shading on")
+        if self.shading == "on" and (
+            self.finish is False or self.preset or self.features == "texture"
+        ):
+            raise UsageError("--shading on needs --features intensity, and the method's finish")
 
     def _check_dirichlet(self) -> None:
         for name, methods in DIRICHLET_SETTINGS.items():
             if getattr(self, name) is not None and self.method not in methods:
-                flag = "no-finish" if name == "finish" else name.strip("_").replace("_", "-")
-                raise UsageError(f"--{flag} needs --method {' or '.join(methods)}")
+                raise UsageError(f"{_flag(name)} needs --method {' or '.join(methods)}")
         if self.kmin > 1 and self.method in DIRICHLET_METHODS:
             raise UsageError(f"--method {self.method} infers K, so --kmin does not apply")
         for name, choices in (("features", FEATURES), ("decay", DECAYS), ("preset", PRESETS)):
@@ -146,6 +176,10 @@ class Levels:
     def __post_init__(self) -> None:
         _within("k", self.k, 1, MOST_LEVELS)
         _within("kmax", self.kmax, 1, MOST_LEVELS)
+
+
+def _flag(name: str) -> str:
+    return "--no-finish" if name == "finish" else f"--{name.strip('_').replace('_', '-')}"
 
 
 def _one_of(name: str, value: object, choices: tuple[object, ...]) -> None:

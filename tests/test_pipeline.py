@@ -109,7 +109,7 @@ def test_smoothing_and_a_region():
         ({"channel_axis": 2}, "no axis 2"),
         ({"mask": GREY.T}, "mask's shape"),
         ({"mask": 0 * GREY}, "too small"),
-        ({"edges": GREY.T}, "edge map's shape"),
+        ({"method": "ddcrp", "edges": GREY.T}, "edge map's shape"),
         ({"spacing": (1,)}, "spacing"),
         ({"spacing": (1, 0)}, "spacing"),
         ({"spacing": (1, np.nan)}, "spacing"),

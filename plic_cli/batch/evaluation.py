@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
@@ -10,17 +11,21 @@ import numpy as np
 
 from plic_cli.batch.inputs.pairing import MASK_TAGS, TRUTH_TAGS, Partners, find_labels
 from plic_cli.batch.inputs.walk import is_marked
+from plic_cli.batch.store.kinds import ASIDE_FOLDER
 from plic_cli.batch.store.tables import cell
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.formats import open_scan, read_labels, source_at
 from plic_cli.measure.agreement import Agreement, compare
 
 COLUMNS = ("pixels", "k", "true_k", "pair_error", "ari", "pixel_error")
+FRAME = re.compile(r".*/[stz]\d{2,}(\.[\w.]+)?")
+"""The name of one position, time point or slice of a source."""
 
 
 class Evaluation:
     def __init__(self, labels: Path, truth: Path, mask: Path | None, ignore: Sequence[int]) -> None:
-        self.files = find_labels(labels)
+        aside = f"{ASIDE_FOLDER}/" if is_marked(labels) else ()
+        self.files = {n: file for n, file in find_labels(labels).items() if not n.startswith(aside)}
         if not self.files:
             raise UsageError(f"{labels} holds no label files")
         self.truths = Partners(truth, "truth", TRUTH_TAGS, self.files.values())
@@ -29,8 +34,11 @@ class Evaluation:
         tops = {name.partition("/")[0] for name in self.files}
         self._prefixed = is_marked(labels) or len(tops) == 1
 
-    def score(self, name: str) -> Agreement:
-        """The truth and the mask are laid over the labels as a mask is over an image."""
+    def score(self, name: str) -> Agreement | None:
+        """The truth and the mask are laid over the labels as a mask is over an image.
+
+        A slice or time point with nothing to score, as at a volume's ends, gives None.
+        """
         file = self.files[name]
         true_file = self.truths.of(name, self._prefixed)
         mask = self._masks.of(name, self._prefixed) if self._masks else None
@@ -41,7 +49,17 @@ class Evaluation:
         where = ~np.isin(truth, self._ignore)
         if mask and truth.shape == labels.shape:
             where &= np.reshape([frame.mask() for frame in frames if frame.mask], labels.shape)
-        return compare(labels, truth, where)
+        return None if FRAME.fullmatch(name) and not where.any() else compare(labels, truth, where)
+
+
+def check_replaceable(path: Path) -> None:
+    """Raise UsageError if there is a file that holds anything but earlier scores."""
+    if not path.exists():
+        return
+    with path.open(encoding="utf-8", errors="replace") as file:
+        header = file.readline(1 << 20)
+    if header and not re.fullmatch(rf"image,{','.join(COLUMNS)},mean_dice(,dice_-?\d+)*\n", header):
+        raise UsageError(f"{path} holds something other than plic's scores; choose another --csv")
 
 
 def as_csv(scores: Mapping[str, Agreement]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
 from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
+from plic_cli.batch.store.traces import stamp_at
 from plic_cli.settings import ALGORITHM
 
 
@@ -26,79 +27,97 @@ class Need(Enum):
     MASK = "the mask changed"
     OUTPUT = "an output is missing"
     RECORD = "moved or touched: only its record changes"
+    EDITED = "an output was edited or touched: it stays, and the tables describe it"
     PRUNE = "its input is gone: the results are deleted"
     NAME = "its name belongs to another source"
+
+
+STANDING = (Need.NOTHING, Need.RECORD, Need.EDITED)
+"""With these, the stored results stand."""
+
+
+def settings_key(settings: dict[str, Any]) -> str:
+    """What is unset does not count, so a release with a new option makes no result stale."""
+    given = [pair for pair in settings.items() if pair[1] is not None and pair[1] is not False]
+    return key_of(repr(sorted(given)))
 
 
 class Planner:
     """Compares sources with their records. It writes nothing."""
 
-    def __init__(self, out: Path, records: Records, settings: dict[str, Any], force: bool) -> None:
+    def __init__(self, out: Path, records: Records, force: bool) -> None:
         self._out, self._records, self._force = str(out), records, force
-        self.settings_key = key_of(repr(sorted(settings.items())))
 
-    def need(self, item: Item) -> Need:
+    def need(self, item: Item, settings: str) -> Need:
+        """`settings` is the key of those that the item is to be done with."""
         old = self._records.head(item.name)
         if old is None:
             return Need.NEW
         if self._force:
             return Need.FORCED
-        if old.failure:
+        if not old.digest:
             return Need.NAME if _is_namesake(item, old) else Need.RETRY
         try:
-            return self._compare(item, old)
+            need = self._compare(item, old, settings)
         except OSError:  # doing it will show the cause
-            return Need.FILE if _same_place(item, old) else Need.NAME
+            need = Need.FILE if same_place(item, old) else Need.NAME
+        if old.failure and need is not Need.NAME:
+            return Need.RECORD if need in STANDING else Need.RETRY
+        return need
 
-    def _compare(self, item: Item, old: Head) -> Need:
+    def _compare(self, item: Item, old: Head, settings: str) -> Need:
         """Content is read only where a place or a date differs."""
         paths = item.paths
         untouched = (old.folder, old.stamp) == (item.folder, stamp(paths))
         if not untouched and old.digest != digest(paths):
-            if not _same_place(item, old):
+            if not same_place(item, old):
                 return Need.NAME
             return Need.FILE if len(paths) == 1 else Need.SERIES
         if old.algorithm != ALGORITHM:
             return Need.ALGORITHM
-        if old.settings != self.settings_key:
+        if old.settings != settings:
             return Need.SETTINGS
         same_companions = old.companion_stamp == item.companion_stamp()
         if item.problem or not (same_companions or old.companion_digest == item.companion_digest()):
             return Need.MASK
-        if not self._all_present(old.outputs):
+        stamps = [stamp_at(f"{self._out}/{output}") for output in old.outputs]
+        if not all(stamps):
             return Need.OUTPUT
-        return Need.NOTHING if untouched and same_companions else Need.RECORD
-
-    def _all_present(self, outputs: list[str]) -> bool:
-        """An empty file is what a power cut leaves of one that was never flushed."""
-        try:
-            return all([os.stat(f"{self._out}/{output}").st_size for output in outputs])  # noqa: C419
-        except OSError:
-            return False
+        if not (untouched and same_companions):
+            return Need.RECORD
+        described = [old.traces[output].stamp for output in old.outputs]
+        return Need.NOTHING if stamps == described else Need.EDITED
 
 
 def vanished(records: Records, walk: Walk, items: list[Item]) -> Iterator[Head]:
     """The records under a walked folder whose files are gone, or now belong to other images.
 
-    An unreadable or empty folder may be a share that is not mounted, so it gives none.
+    A folder that is unreadable or holds no image may be a share that is not mounted, so nothing
+    below it counts as gone.
     """
-    if walk.start.files or walk.errors or not items:
+    if walk.start.files or walk.errors:
         return
     names, paths = {item.name for item in items}, {path for item in items for path in item.paths}
-    dead = tuple(f"{link}/" for link in walk.dead_links)
+    folders = {Path(folder) for folder in {item.folder for item in items}}
+    inhabited = folders.union(*(folder.parents for folder in folders))
     for head in records.heads():
         folder = f"{head.folder}/"
         if (
             head.name not in names
             and head.name.startswith(walk.start.prefix)
             and folder.startswith(f"{walk.start.folder}/")
-            and not folder.startswith(dead)
-            and all(folder + file in paths or _is_gone(folder + file) for file in head.files)
+            and all(folder + file in paths or is_gone(folder + file) for file in head.files)
+            and _nearest_folder(Path(folder)) in inhabited
         ):
             yield head
 
 
-def _is_gone(path: str) -> bool:
+def _nearest_folder(folder: Path) -> Path:
+    """The folder, or the first above it that is still there. A dead link is."""
+    return next(place for place in (folder, *folder.parents) if not is_gone(str(place)))
+
+
+def is_gone(path: str) -> bool:
     try:
         os.lstat(path)
     except OSError as error:
@@ -109,10 +128,10 @@ def _is_gone(path: str) -> bool:
 def _is_namesake(item: Item, failed: Head) -> bool:
     """A failure's record has no digest, so its files are asked, if they are still there."""
     try:
-        return not _same_place(item, failed) and digest(failed.item.paths) != digest(item.paths)
+        return not same_place(item, failed) and digest(failed.item.paths) != digest(item.paths)
     except OSError:
         return False
 
 
-def _same_place(item: Item, old: Head) -> bool:
+def same_place(item: Item, old: Head) -> bool:
     return os.path.realpath(old.folder) == os.path.realpath(item.folder)

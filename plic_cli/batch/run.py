@@ -9,22 +9,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
+from plic_cli.batch.edits import refresh_tables, take_in, vouch
 from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.inputs.items import Item, stamp
 from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.inputs.walk import Walk, is_marked, nothing_found
-from plic_cli.batch.plan import Need, Planner, vanished
+from plic_cli.batch.names import RESERVED, Refusals
+from plic_cli.batch.plan import STANDING, Need, Planner, same_place, settings_key, vanished
 from plic_cli.batch.store.folder import Store, writing_to
-from plic_cli.batch.store.guard import TOP_NAMES, check_companions, check_out
+from plic_cli.batch.store.guard import check_companions, check_out
 from plic_cli.batch.store.kinds import OWN_FOLDER
 from plic_cli.batch.store.records import Head, Record, Records
+from plic_cli.batch.store.table_files import check_tables
 from plic_cli.batch.task import Task
 from plic_cli.batch.workers.executors import Resources, executor_for
 from plic_cli.batch.workers.worker import Job, Outcome, cause_of
+from plic_cli.errors import PlicError
 from plic_cli.formats import ReadOptions
 from plic_cli.settings import ALGORITHM
 
-RESERVED = tuple(f"{name}/" for name in (OWN_FOLDER, *TOP_NAMES))
+OVERTAKEN = "another run, with other options, has replaced its results"
+OUTRUN = "it has changed since {} was edited; --force sets that file aside"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +62,9 @@ class Watcher(Protocol):
 
     def failed(self, location: str, cause: str) -> None: ...
 
+    def tell(self, text: str) -> None:
+        """Something that the user has to know, though nothing failed."""
+
 
 class Run:
     """`tally` counts the sources that were "done", "up to date", "failed" and "pruned"."""
@@ -67,8 +75,12 @@ class Run:
         self._out = Path(os.path.realpath(batch.out))
         self._records = Records(self._out, task.kind)
         self._settings = task.settings() | {"axes": batch.read.axes, "slices": batch.read.slices}
-        self._planner = Planner(self._out, self._records, self._settings, batch.force)
+        self._key = settings_key(self._settings)
+        self._planner = Planner(self._out, self._records, batch.force)
+        self._refusals = Refusals(self._records)
         self._stamps: dict[str, tuple[str, str]] = {}
+        self._standing: dict[str, str] = {}
+        """By name, the state in which each source with good results is tallied."""
         self._vanished: list[Head] = []
         self._closing = ExitStack()
 
@@ -77,14 +89,18 @@ class Run:
         with writing_to(self._batch.out), self._closing:
             if items is None:
                 check_out(self._out, self._batch.inputs)
+            check_tables(self._out, self._task.kind)
             stale = self._stale(self._walk() if items is None else items)
             if self._batch.dry_run:
                 return
             if stale:
                 self._work_on(stale)
+                self._check_standing()
             self._prune()
+            if self._refusals:
+                self._refusals.save(self._store)
             if self._batch.tables and is_marked(self._out):
-                self._store.write_tables()
+                refresh_tables(self._store, self._batch.read.max_memory)
 
     def _walk(self) -> Iterator[Item]:
         """Every source under the inputs. It is an error if there is none."""
@@ -113,7 +129,7 @@ class Run:
     @cached_property
     def _store(self) -> Store:
         """Opened on first use, so that a refused run leaves no folder behind."""
-        return self._closing.enter_context(Store(self._out, self._task.kind))
+        return self._closing.enter_context(Store(self._out, self._task.kind, self._watcher.tell))
 
     def _stale(self, items: Iterable[Item]) -> list[Item]:
         stale = []
@@ -121,17 +137,18 @@ class Run:
         for item in items:
             if item.name in folders:
                 if not os.path.samefile(folders[item.name], item.folder):
-                    self._refuse(item, f"is also that of a file in {folders[item.name]}")
+                    self._fail(item.location, self._refusals.refuse(item, folders[item.name]))
                 continue
             check_companions(item, self._out, self._task.kind)
-            need = self._planner.need(item)
+            need = self._planner.need(item, self._key)
             if need is Need.NAME or item.name.startswith(RESERVED):
                 self._refuse_name(item)
                 continue
             folders[item.name] = item.folder
+            self._refusals.accept(item)
             self._watcher.planned(item.name, need)
             if need is Need.NOTHING:
-                self.tally["up to date"] += 1
+                self._count(item, "up to date")
             else:
                 stale.append(item)
         for head in self._vanished:
@@ -144,27 +161,36 @@ class Run:
         self._task.check()
         batch, store, watcher = self._batch, self._store, self._watcher
         limit = batch.read.max_memory
-        with executor_for(len(items), batch.resources, limit, watcher.compiling) as executor:
-            watcher.started(len(items))
-            dispatcher = Dispatcher(executor, store.claim, self._prepare, watcher.compiling)
-            for job, outcome in dispatcher.outcomes(items):
-                self._commit(job.item, outcome)
-                self._release(job.item)
+        try:
+            with executor_for(len(items), batch.resources, limit, watcher.compiling) as executor:
+                watcher.started(len(items))
+                dispatcher = Dispatcher(executor, store.claim, self._prepare, watcher.compiling)
+                for job, outcome in dispatcher.outcomes(items):
+                    self._commit(job.item, outcome)
+                    self._release(job.item)
+        except BaseException:  # a stopped run lists what it got done, if it can
+            if batch.tables and store.changed:
+                with suppress(OSError, PlicError):
+                    store.write_tables()
+            raise
 
     def _prepare(self, item: Item) -> Job | None:
         """Look at a claimed source afresh, since another run may have done it meanwhile."""
+        old = vouch(self._store, item.name, self._batch.read.max_memory)
         try:
             stamps = _stamps(item)
         except OSError as error:
-            self._cannot_reach(item, error)
+            self._record_failure(item, item.problem or cause_of(error))
         else:
-            need = self._planner.need(item)
+            need = self._planner.need(item, self._key)
             if need is Need.NAME:
                 self._refuse_name(item)
-            elif need in (Need.NOTHING, Need.RECORD):
-                self._keep(item, stamps)
+            elif old and need in STANDING:
+                self._keep(item, old, stamps)
             elif item.problem:
-                self._commit(item, Outcome(failure=item.problem))
+                self._record_failure(item, item.problem)
+            elif edits := self._edits_of_other_content(item, old):
+                self._record_failure(item, OUTRUN.format(edits[0]))
             else:
                 self._stamps[item.name] = stamps
                 return Job(item, self._task, self._batch.read, self._store.staging)
@@ -172,40 +198,60 @@ class Run:
         return None
 
     def _commit(self, item: Item, outcome: Outcome) -> None:
-        stamps = self._stamps.pop(item.name, None)
+        stamps, failure = self._stamps.pop(item.name), outcome.failure
         try:
-            if stamps and stamps != _stamps(item):
-                outcome = Outcome(failure="changed while it was read")
+            if stamps != _stamps(item):
+                failure = "changed while it was read"
         except OSError as error:
-            self._cannot_reach(item, error)
+            failure = cause_of(error)
+        if failure:
+            self._record_failure(item, failure)
             return
-        entries = outcome.entries
-        outputs = [file for entry in entries for file in entry.files]
-        head = Head(item.name, item.folder, list(item.files), outputs, outcome.failure)
-        head = head._replace(algorithm=ALGORITHM, settings=self._planner.settings_key)
-        if stamps and not outcome.failure:
-            head = head._replace(
-                stamp=stamps[0],
-                companion_stamp=stamps[1],
-                digest=outcome.digest,
-                companion_digest=outcome.companion_digest,
-                framed=any(entry.name != item.name for entry in entries),
-            )
-        if failure := self._store.commit(Record(head, entries, self._settings), outcome.staged):
+        head = self._head(item)._replace(
+            outputs=[file for entry in outcome.entries for file in entry.files],
+            stamp=stamps[0],
+            companion_stamp=stamps[1],
+            digest=outcome.digest,
+            companion_digest=outcome.companion_digest,
+            framed=any(entry.name != item.name for entry in outcome.entries),
+        )
+        record = Record(head, outcome.entries, self._settings)
+        self._conclude(item, "done", self._store.commit(record, outcome.staged, self._batch.force))
+
+    def _record_failure(self, item: Item, cause: str) -> None:
+        """Earlier results go only with the content that they describe, and never if edited."""
+        old = self._records.head(item.name)
+        attempt = Record(self._head(item)._replace(failure=cause), [], self._settings)
+        outdated = old and same_place(item, old) and _has_changed(item, old)
+        if old and old.outputs and (not outdated or self._store.edits_of(old)):
+            self._store.fail(attempt, cause)
+        else:
+            self._store.commit(attempt)
+        self._fail(item.location, cause)
+
+    def _edits_of_other_content(self, item: Item, old: Head | None) -> list[str]:
+        """New results would pass such an edit off as one of the image that is there now."""
+        changed = old and not self._batch.force and _has_changed(item, old)
+        return self._store.edits_of(old) if old and changed else []
+
+    def _head(self, item: Item) -> Head:
+        return Head(item.name, item.folder, list(item.files), [], "", ALGORITHM, self._key)
+
+    def _keep(self, item: Item, old: Head, stamps: tuple[str, str]) -> None:
+        """The results stand, though the files may have moved or been touched."""
+        head = old._replace(folder=item.folder, files=list(item.files))
+        head = head._replace(stamp=stamps[0], companion_stamp=stamps[1])
+        if head != old and head.folder == old.folder:
+            self._outdate_inputs(item, head.outputs)
+        if head != old or old.failure:
+            self._store.update(head._replace(failure=""))
+        self._conclude(item, "up to date")
+
+    def _conclude(self, item: Item, state: str, failure: str = "") -> None:
+        if failure := failure or take_in(self._store, item.name, self._batch.read.max_memory):
             self._fail(item.location, failure)
         else:
-            self.tally["done"] += 1
-
-    def _keep(self, item: Item, stamps: tuple[str, str]) -> None:
-        """The results stand, though the files may have moved or been touched."""
-        self.tally["up to date"] += 1
-        if old := self._records.head(item.name):
-            head = old._replace(folder=item.folder, files=list(item.files))
-            head = head._replace(stamp=stamps[0], companion_stamp=stamps[1])
-            if head != old:
-                if head.folder == old.folder:
-                    self._outdate_inputs(item, head.outputs)
-                self._store.update(head)
+            self._count(item, state)
 
     def _outdate_inputs(self, item: Item, outputs: list[str]) -> None:
         """`make` asks again for as long as an output is older than its input."""
@@ -215,21 +261,21 @@ class Run:
                 if output.stat().st_mtime_ns < newest:
                     os.utime(output)
 
-    def _cannot_reach(self, item: Item, error: OSError) -> None:
-        """A share that drops out in mid-run must not take earlier results with it."""
-        old = self._records.head(item.name)
-        if old and not old.failure:
-            self._fail(item.location, cause_of(error))
-        else:
-            self._commit(item, Outcome(failure=cause_of(error)))
+    def _check_standing(self) -> None:
+        """Of two runs with different options, the last to store a result sees any mixture."""
+        for name in list(self._standing):
+            if (head := self._records.head(name)) and head.settings != self._key:
+                self.tally[self._standing.pop(name)] -= 1
+                self._fail(name, OVERTAKEN)
 
     def _prune(self) -> None:
-        for head in self._vanished:
-            if self._store.claim(head.name):
-                if self._records.head(head.name) == head:
-                    self._store.remove(head)
-                    self.tally["pruned"] += 1
-                self._store.release(head.name)
+        for gone in self._vanished:
+            if self._store.claim(gone.name):
+                unchanged = self._records.head(gone.name) == gone
+                if unchanged and (head := vouch(self._store, gone.name)):
+                    pruned = self._store.remove(head, self._batch.force)
+                    self.tally["pruned" if pruned else "kept as edited"] += 1
+                self._store.release(gone.name)
 
     def _release(self, item: Item) -> None:
         self._store.release(item.name)
@@ -237,13 +283,11 @@ class Run:
 
     def _refuse_name(self, item: Item) -> None:
         old = self._records.head(item.name)
-        owner = (
-            f"a file in {old.folder}, which --force would replace" if old else "plic's own files"
-        )
-        self._refuse(item, f"is taken by {owner}")
+        self._fail(item.location, self._refusals.refuse(item, old.folder if old else None, True))
 
-    def _refuse(self, item: Item, why: str) -> None:
-        self._fail(item.location, f"the name {item.name} {why}; --root DIR keeps names apart")
+    def _count(self, item: Item, state: str) -> None:
+        self._standing[item.name] = state
+        self.tally[state] += 1
 
     def _fail(self, location: str, cause: str) -> None:
         self.tally["failed"] += 1
@@ -252,3 +296,11 @@ class Run:
 
 def _stamps(item: Item) -> tuple[str, str]:
     return stamp(item.paths), item.companion_stamp()
+
+
+def _has_changed(item: Item, old: Head) -> bool:
+    """A source that cannot be read, as on a share that has dropped out, may be as it was."""
+    try:
+        return not old.is_of(item)
+    except OSError:
+        return False

@@ -52,5 +52,9 @@ class Task(ABC):
     def run(self, work: Work) -> Iterator[Result]:
         """Give a result for each image of a source. An error fails the source as a whole."""
 
+    def extra_bytes(self, threads: int) -> int:
+        """What it needs for each pixel, beyond what the default method does."""
+        return 0
+
     def check(self) -> None:  # noqa: B027
         """Raise UsageError for a fault that is too slow to look for unless there is work."""

@@ -1,21 +1,9 @@
 """The options of `plic segment` that only the Dirichlet-process methods take."""
 
-from typing import Any
-
 import click
 
 from plic_cli.cli.options import EXISTING, together
-from plic_cli.errors import UsageError
 from plic_cli.settings import DECAYS, FEATURES, PRESETS
-
-LINKED_METHODS = ("dp-mrf", "ddcrp", "rddcrp")
-
-
-def check_edges(options: dict[str, Any]) -> None:
-    """An edge map cuts links, so it needs a method that has some."""
-    if options.get("edges") and options["method"] not in LINKED_METHODS:
-        raise UsageError(f"--edges needs --method {' or '.join(LINKED_METHODS)}")
-
 
 dirichlet_options = together(
     click.option(

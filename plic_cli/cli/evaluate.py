@@ -47,27 +47,35 @@ def evaluate(
       plic evaluate plic-out/a.tif.labels.png a.truth.png
       plic evaluate plic-out truth/ --ignore 0 --csv scores.csv
     """
-    from plic_cli.batch.evaluation import Evaluation, as_csv
+    from plic_cli.batch.evaluation import Evaluation, as_csv, check_replaceable
+    from plic_cli.batch.store.whole import write_whole
 
     if destination not in (None, "-") and not str(destination).lower().endswith(".csv"):
         raise UsageError(f"--csv takes a name that ends in .csv, or -, not {destination}")
     if destination and not Path(destination).parent.is_dir():
         raise UsageError(f"--csv {destination}: there is no such folder")
+    if destination and destination != "-":
+        check_replaceable(Path(destination))
     evaluation = Evaluation(labels, truth, mask, ignore)
-    scores = {}
+    scores, failures = {}, 0
     for name, file in evaluation.files.items():
         try:
-            scores[name] = evaluation.score(name)
+            if found := evaluation.score(name):
+                scores[name] = found
         except ImageError as error:
+            failures += 1
             complain(f"{file}: {str(error).removeprefix(f'{file}: ')}")
     if labels.is_dir() and (unscored := evaluation.truths.left_over()):
         complain(f"{len(unscored)} of the truth files had no labels, such as {unscored[0]}")
     if scores and destination != "-":
         _show(scores)
-    if scores and destination:
-        with click.open_file(destination, "w", encoding="utf-8", atomic=True) as output:
-            output.write(as_csv(scores))
-    sys.exit(1 if len(scores) < len(evaluation.files) else 0)
+    if scores and destination == "-":
+        click.echo(as_csv(scores), nl=False)
+    elif scores and destination:
+        write_whole(Path(destination), as_csv(scores).encode())
+    if not scores and not failures:
+        complain("no pixel is left to score")
+    sys.exit(1 if failures or not scores else 0)
 
 
 def _show(scores: dict[str, "Agreement"]) -> None:

@@ -12,8 +12,8 @@ from plic_cli.errors import UsageError
 from plic_cli.settings import (
     DEFAULT_KMAX,
     DEFAULT_LEVELS,
-    DIRICHLET_SETTINGS,
     METHODS,
+    MODEL_DECIDES,
     NEIGHBOURS,
     SHADINGS,
     Levels,
@@ -29,11 +29,6 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, readable=False, path_type=Path)
 COMPANIONS = ("mask", "edges", "regions")
 """Options that name one file for all images, or a folder with a file for each."""
-MODEL_DECIDES = (
-    *("k", "kmin", "kmax", "method", "stop_early", "shading", "neighbours", "edges"),
-    *DIRICHLET_SETTINGS,
-)
-"""A configuration file may hold these for `fit`, so only the command line is refused them."""
 LEAST_SIZE = 1_000_000
 """Less is a number of megabytes or gigabytes whose unit was left out."""
 
@@ -105,7 +100,7 @@ record_options = together(
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         help="Name images by their path from here.",
     ),
-    flag("--force", help="Redo results that are up to date."),
+    flag("--force", help="Redo results that are up to date, and set edited files aside."),
     flag("-n", "--dry-run", help="Say what would be done and why, and write nothing."),
     flag("--prune", help="Delete the results of inputs that are gone."),
     flag("--no-tables", help="Leave the tables to a later `plic table`."),
@@ -127,7 +122,7 @@ class_options = together(
         show_default=True,
         help="How K is chosen.",
     ),
-    flag("--stop-early", help="Stop at the first local maximum, with a shorter table."),
+    flag("--stop-early", help="classic, mmic: stop at the first local maximum."),
     click.option(
         "--phi", type=float, help="Fix the pull between neighbours.  [default: estimated]"
     ),
@@ -176,12 +171,15 @@ model_option = click.option(
 
 
 def take_model(options: dict[str, Any]) -> str | None:
-    """Remove --model from `options`, with those that it overrides, and return its JSON."""
+    """Remove --model from `options`, with those that it overrides, and return its JSON.
+
+    A configuration file may hold those for `fit`, so only the command line is refused them.
+    """
     if (path := options.pop("model")) is None:
         return None
     for option in click.get_current_context().command.params:
-        if option.name in MODEL_DECIDES:
-            if _is_typed(option.name):
+        if option.name in (*MODEL_DECIDES, "edges"):
+            if is_typed(option.name):
                 raise UsageError(f"{option.opts[0]} does not apply: --model fixes the classes")
             del options[option.name]
     return str(path.read_text("utf-8-sig", "replace"))
@@ -197,6 +195,8 @@ def take_levels(options: dict[str, Any]) -> Levels:
     """Remove --k and --kmax from `options`, and check them."""
     _let_typed_range_win(options)
     given = _take_fields(Levels, options)
+    if given.get("k") and given.get("kmax") and given["k"] > given["kmax"]:
+        raise UsageError(f"--k {given['k']} is above --kmax {given['kmax']}")
     return Levels(**{name: value for name, value in given.items() if value is not None})
 
 
@@ -219,12 +219,18 @@ def take_batch(options: dict[str, Any]) -> "Batch":
 
 
 def _let_typed_range_win(options: dict[str, Any]) -> None:
-    """A fixed K from a file or a variable would override --kmax on the command line."""
-    if not _is_typed("k") and (_is_typed("kmax") or _is_typed("kmin")):
-        options.pop("k", None)
+    """Of a fixed K and a range, the one on the command line sets aside a configured other."""
+    ends = [name for name in ("kmin", "kmax") if name in options]
+    if is_typed("k"):
+        overridden = [name for name in (*ends, "stop_early") if not is_typed(name)]
+    else:
+        overridden = ["k"] if any(map(is_typed, ends)) else []
+    for name in overridden:
+        options.pop(name, None)
 
 
-def _is_typed(name: str) -> bool:
+def is_typed(name: str) -> bool:
+    """Whether an option was given on the command line, and not by a file or a variable."""
     source = click.get_current_context().get_parameter_source(name)
     return source is click.core.ParameterSource.COMMANDLINE
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from plic_cli.cli.dirichlet import check_edges, dirichlet_options
+from plic_cli.cli.dirichlet import dirichlet_options
 from plic_cli.cli.options import (
     batch_options,
     class_options,
@@ -56,8 +56,9 @@ def segment(
     from plic_cli.cli.terminal import run_batch, run_report
 
     model = take_model(options)
-    check_edges(options)
-    task = SegmentTask(take_settings(options), model, tif=form == "tif", preview=not no_preview)
+    settings = take_settings(options)
+    settings.check_use(edges=bool(options.get("edges")))
+    task = SegmentTask(settings, model, tif=form == "tif", preview=not no_preview)
     batch = take_batch(options)
     code = run_batch(batch, task, quiet, verbose, ("k", "phi", "shape", "message"))
     if report and not batch.dry_run:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from plic_cli.errors import RunError, UsageError
+from plic_cli.cli.options import is_typed
+from plic_cli.errors import UsageError
 from plic_cli.settings import MOST_CLASSES, NEIGHBOURS
 
 if TYPE_CHECKING:
@@ -86,6 +87,8 @@ def simulate(
     if math.isnan(potts["phi"] + potts["noise"]):
         raise UsageError("--phi and --noise must be numbers")
     names = scenes or (FIELDS if shape and len(shape) == 3 else FIELDS + PHANTOMS)
+    if "potts" not in names and (unused := next(filter(is_typed, potts), None)):
+        raise UsageError(f"--{unused} applies only to the scene potts")
     size = {"shape": shape} if shape else {}
     for name in names:
         for draw in range(seed, seed + count):
@@ -125,6 +128,8 @@ def _save(values: "Array", stem: Path, volume: bool, force: bool) -> None:
     """Write a PNG where one can hold the values, and otherwise a TIFF."""
     import imageio.v3 as iio
 
+    from plic_cli.batch.store.whole import write_whole
+
     suffix = ".png"
     options: dict[str, Any] = {}
     if volume or values.dtype.kind == "i":
@@ -133,10 +138,6 @@ def _save(values: "Array", stem: Path, volume: bool, force: bool) -> None:
         options = {"photometric": "minisblack", "compression": "zlib", "metadata": {"axes": axes}}
     content = iio.imwrite("<bytes>", values, extension=suffix, **options)
     path = stem.with_name(stem.name + suffix)
-    try:
-        if path.exists() and not force and path.read_bytes() != content:
-            raise UsageError(f"{path} exists with other content; --force replaces it")
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        raise RunError(f"cannot write {path}: {error.strerror}") from error
+    if path.exists() and not force and path.read_bytes() != content:
+        raise UsageError(f"{path} exists with other content; --force replaces it")
+    write_whole(path, content)

@@ -6,14 +6,15 @@ from pathlib import Path
 import click
 
 from plic_cli.cli.options import FOLDER
-from plic_cli.cli.process import printable
+from plic_cli.cli.process import complain, printable
 from plic_cli.errors import UsageError
 
 
 @click.command()
 @click.argument("out", type=FOLDER, default="plic-out")
 def table(out: Path) -> None:
-    """Write the tables of OUT from its stored results, after runs with --no-tables."""
+    """Write the tables of OUT from its stored results, after edits or runs with --no-tables."""
+    from plic_cli.batch.edits import refresh_tables
     from plic_cli.batch.store.folder import Store, writing_to
     from plic_cli.batch.store.kinds import KINDS
     from plic_cli.batch.store.records import Records
@@ -22,7 +23,7 @@ def table(out: Path) -> None:
     if not kinds:
         raise UsageError(f"{out} holds no results of plic")
     for kind in kinds:
-        with writing_to(out), Store(out, kind) as store:
-            store.write_tables(force=True)
+        with writing_to(out), Store(out.resolve(), kind, complain) as store:
+            refresh_tables(store, force=True)
         if sys.stdout.isatty():
             click.echo("\n".join(printable(out / name) for name in kind.tables))

@@ -31,7 +31,7 @@ def run_batch(batch: Batch, task: Task, quiet: bool, verbose: bool, columns: Seq
             click.echo(f"{run.tally['up to date']} up to date. Nothing was written.")
         else:
             _show_results(batch, task.kind, terminal.first_names, columns)
-            counts = ", ".join(f"{count} {state}" for state, count in run.tally.items())
+            counts = ", ".join(f"{count} {state}" for state, count in (+run.tally).items())
             tables = f", with {', '.join(task.kind.tables)}" * batch.tables
             click.echo(printable(f"{counts}. Results are in {batch.out}{tables}."))
     return 1 if run.tally["failed"] else 0
@@ -97,8 +97,11 @@ class Terminal:
             self._bar.update()
 
     def failed(self, location: str, cause: str) -> None:
+        self.tell(f"{location}: {cause}")
+
+    def tell(self, text: str) -> None:
         with self._above_bar():
-            complain(f"{location}: {cause}")
+            complain(text)
 
     def _above_bar(self) -> AbstractContextManager[None]:
         return nullcontext() if self._bar is None else self._bar.external_write_mode(sys.stderr)

@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -38,9 +38,11 @@ def kernel(function: Function) -> Function:
         """Let one process compile, while the others wait and then load what it cached."""
         if global_compiler_lock.is_locked():  # another kernel calls this one, and has the turn
             return load_or_compile(signature)
-        with global_compiler_lock, Path(function.__code__.co_filename).open("rb") as source:
+        with global_compiler_lock, ExitStack() as turn:
             with suppress(OSError):  # without locks, each process compiles for itself
-                fcntl.flock(source, fcntl.LOCK_EX)
+                # Beside the cache, since NFS locks only a file that is open for writing.
+                path = Path(dispatcher.stats.cache_path, f"{function.__module__}.lock")
+                fcntl.flock(turn.enter_context(path.open("ab")), fcntl.LOCK_EX)
             return load_or_compile(signature)
 
     dispatcher.compile = take_turns

@@ -1,9 +1,8 @@
 """What a segmentation needs of memory, and what there is."""
 
-from contextlib import suppress
-from pathlib import Path
-
 from plic_cli.errors import ImageError
+from plic_cli.formats import control_groups
+from plic_cli.settings import DIRICHLET_METHODS, MOST_CLASSES, PUBLISHED_METHODS, Settings
 
 PROCESS_BYTES = 300_000_000
 """Python, the libraries and the compiled engine, before any image."""
@@ -11,7 +10,7 @@ BYTES_PER_VOXEL = 8
 BYTES_PER_FURTHER_CHANNEL = 4
 TRIFLING_BYTES = 50_000_000
 """An image that adds less than this to the process is not worth asking the system about."""
-CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+GROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 
 def memory_needed(decoded_bytes: int, voxels: int, channels: int) -> int:
@@ -20,15 +19,28 @@ def memory_needed(decoded_bytes: int, voxels: int, channels: int) -> int:
     return PROCESS_BYTES + decoded_bytes + per_voxel * voxels
 
 
+def extra_bytes(settings: Settings, model_classes: int | None, threads: int) -> int:
+    """What a method and its options add to that peak, for each pixel.
+
+    The figures lie a little above the peaks measured on images of nine million pixels.
+    """
+    extra, classes = 4 if settings.roi else 0, model_classes or settings.ks[-1]
+    if settings.method in PUBLISHED_METHODS:  # all pixels as floats, and each thread's labels
+        extra += 8 + 2 * min(threads, len(settings.ks))
+    elif settings.method in DIRICHLET_METHODS:
+        extra, classes = extra + 16, settings.kmax or MOST_CLASSES
+        if mesh := settings.mesh or (settings.preset and 2):  # otherwise the sites are bounded
+            extra += (100 + 7 * (settings.bins or 32)) // mesh**2
+    # Each probability is a float32, and is there twice more while its file is encoded.
+    return extra + 12 * classes * settings.probabilities
+
+
 def available_memory() -> int:
-    """The bytes that the system can give without swapping, within a container's limit."""
+    """The bytes that the system can give without swapping, within any control group's limit."""
     import psutil
 
-    limits = [int(psutil.virtual_memory().available)]
-    for name in CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            limits.append(int(Path(name).read_text()))
-    return min(limits)
+    limits = [limit for name in GROUP_LIMITS for (limit,) in control_groups.limits("memory", name)]
+    return min([int(psutil.virtual_memory().available), *limits])
 
 
 def require_memory(needed: int, limit: int | None) -> None:

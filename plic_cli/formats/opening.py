@@ -61,10 +61,10 @@ def estimate_memory(source: Source, options: ReadOptions = AS_STORED) -> int:
         return PROCESS_BYTES
 
 
-def read_labels(path: Path, like: Path | None = None) -> Array:
+def read_labels(path: Path, like: Path | None = None, colours: bool = True) -> Array:
     """A label, truth or edge file as an array with the file's own spatial axes.
 
-    A palette gives its indices. Colours are numbered in rising order from 1, with black as 0.
+    A palette gives its indices. Any `colours` are numbered in rising order, with black as 0.
     Pixels that the file declares invalid are 0. Time points, if any, are the first axis.
     With `like`, the axes are turned to match that file's, as a mask's are.
     """
@@ -81,9 +81,11 @@ def read_labels(path: Path, like: Path | None = None) -> Array:
     values = planes[0] if len(planes) == 1 else np.stack(planes)
     if (values[..., 1:] == values[..., :1]).all():
         return values[..., 0]
-    colours, numbers = np.unique(values.reshape(-1, values.shape[-1]), axis=0, return_inverse=True)
-    numbers += colours[0].any()
-    return numbers.reshape(values.shape[:-1]).astype(np.min_scalar_type(len(colours)))
+    if not colours:
+        raise ImageError(f"{path} holds colours; save it with one number for each pixel")
+    found, numbers = np.unique(values.reshape(-1, values.shape[-1]), axis=0, return_inverse=True)
+    numbers += found[0].any()
+    return numbers.reshape(values.shape[:-1]).astype(np.min_scalar_type(len(found)))
 
 
 def _fitted(

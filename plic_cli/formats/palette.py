@@ -14,7 +14,8 @@ ENTRIES = 256
 
 def palette_file(image: Image, result: Segmentation) -> tuple[str, bytes]:
     """The file's ending and content. Label n is entry n - 1, and label 0 a last, clear entry."""
-    colours = _colours(image, np.array([each.mean for each in result.classes]))
+    means = np.array([each.mean for each in result.classes])
+    colours = _colours(image, means) if result.k else np.zeros((0, 3), np.uint8)
     indices = (result.labels - 1).astype(np.uint8, copy=False)
     options: dict[str, Any] = {}
     if not result.labels.all():

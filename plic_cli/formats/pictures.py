@@ -48,7 +48,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
         pixels = split_alpha(values) if values.shape[-1] in (2, 4) else Pixels(values)
         return bands.apply(pixels)
 
-    lossy = name in ("JPEG", "WebP")
+    lossy = name == "JPEG" or (name == "WebP" and _is_lossy_webp(paths[0]))
     raster = Raster(
         format=name, axes="TYXC", shape=shape, itemsize=itemsize, decode=decode, lossy=lossy
     )
@@ -77,6 +77,18 @@ def _check_finished(jpeg: bytes) -> None:
     is_open = jpeg.endswith(bytes(16)) and jpeg.rfind(END_OF_IMAGE) < jpeg.rfind(START_OF_SCAN)
     if is_open and b"ftyp" not in jpeg:  # a motion photo's video can end in any bytes
         raise damaged("JPEG", "zeros stand in place of its end")
+
+
+def _is_lossy_webp(path: Path) -> bool:
+    """Lossy pixels lie in "VP8 " chunks and lossless ones in "VP8L". Pillow does not say which."""
+    with path.open("rb") as file:
+        file.seek(12)
+        while len(header := file.read(8)) == 8:
+            name, size = struct.unpack("<4sI", header)
+            if name == b"VP8 ":
+                return True
+            file.seek(16 if name == b"ANMF" else size + size % 2, 1)  # a frame holds chunks too
+    return False
 
 
 def _is_grey(picture: Image.Image) -> bool:

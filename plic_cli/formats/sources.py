@@ -22,6 +22,8 @@ UNSUPPORTED_SUFFIXES = (
     *(".nrrd", ".mha", ".mhd", ".mgz", ".mnc", ".heic", ".heif", ".avif", ".jxl", ".exr"),
     *(".mgh", ".nhdr", ".gipl", ".zvi", ".dv", ".fits", ".pfm", ".pam", ".tga"),
     *(".img", ".bil", ".bip", ".bsq", ".ntf", ".nitf", ".ecw", ".sid"),
+    *(".raw", ".vol", ".rec", ".isq", ".aim", ".am", ".txm", ".emd", ".ser", ".psd"),
+    *(".h5", ".hdf", ".hdf5", ".nc", ".npy"),
 )
 """Images that plic cannot read. They fail aloud, for passing over them would lose them."""
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")

@@ -8,8 +8,8 @@ from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import USUAL_NEIGHBOURS, Lattice
 from plic_cli.methods import scoring
 from plic_cli.methods.channels import mixed_scaling
-from plic_cli.methods.inputs import checked, restore_shape
-from plic_cli.methods.summary import arrange
+from plic_cli.methods.inputs import LEAST_PIXELS, checked, restore_shape, tidied, valid_pixels
+from plic_cli.methods.summary import arrange, summarise
 from plic_cli.model.tiles import Sample
 from plic_cli.quantize.palettes import Palettes
 from plic_cli.settings import Levels
@@ -56,6 +56,17 @@ def choose_levels(image: Image, levels: Levels) -> Segmentation:
     labels, classes, _ = arrange(image, palettes.labels(image, chosen.k), chosen.k)
     result = Segmentation(labels, len(classes), chosen.phi, classes, table, neighbours, notes)
     return restore_shape(result, shape)
+
+
+def one_level(image: Image) -> Segmentation | None:
+    """For an image with too few valid pixels to score: one level, or none if it has none."""
+    tidy = tidied(image)
+    if (count := valid_pixels(tidy)) >= LEAST_PIXELS:
+        return None
+    labels = np.ones(tidy.shape, np.uint8) if tidy.valid is None else tidy.valid.astype(np.uint8)
+    classes = summarise(tidy, labels, 1) if count else ()
+    result = Segmentation(labels, len(classes), None, classes, (), USUAL_NEIGHBOURS[labels.ndim])
+    return restore_shape(result, image.shape)
 
 
 class _Judge:

@@ -7,9 +7,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from plic_cli.batch.edits import take_in_all
 from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.run import Watcher
 from plic_cli.batch.store.folder import Store, writing_to
+from plic_cli.batch.store.guard import has_report
+from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX, SEGMENT
 from plic_cli.batch.store.records import Entry, Head, Record, Records
 from plic_cli.batch.workers.dispatch import POLL_SECONDS, Dispatcher
 from plic_cli.batch.workers.executors import Executor, Resources, executor_for
@@ -17,7 +20,8 @@ from plic_cli.batch.workers.worker import Job, Outcome
 from plic_cli.errors import UsageError
 from plic_cli.formats import ReadOptions
 from plic_cli.report.overview import Listing, overview_rows
-from plic_cli.report.pages import INDEX, PAGES, shared_files
+from plic_cli.report.pages import shared_files
+from plic_cli.report.privacy import discreet, without_folders
 from plic_cli.report.staleness import CHANGED, Order, order_for
 from plic_cli.report.task import REPORT, PageTask, text_pages
 
@@ -34,15 +38,24 @@ def write_report(
     """Draw the pages that are out of date, write the overview, and return its path."""
     if not Path(Records(out).folder).is_dir():
         raise UsageError(f"{out} holds no results of plic segment")
+    index = out / REPORT_INDEX
+    if index.exists() and index.stat().st_size and not has_report(out):
+        raise UsageError(f"{index} is not a report of plic, and would be replaced; move it")
+    with writing_to(out), Store(out.resolve(), SEGMENT, watcher.tell) as results:
+        take_in_all(results, max_memory)
+        if results.changed:
+            results.write_tables()
     with writing_to(out), Store(out.resolve(), REPORT) as store:
-        while not store.claim(INDEX):  # one report at a time, so that the overview fits the pages
+        while not store.claim(
+            REPORT_INDEX
+        ):  # one report at a time, so that the overview fits the pages
             time.sleep(POLL_SECONDS)
         report = _Report(store, max_memory, watcher)
         stale = report.survey(force)
         if stale:
             report.draw(stale, resources)
         report.publish()
-    return out / INDEX
+    return index
 
 
 @dataclass
@@ -57,8 +70,8 @@ class _Report:
     def survey(self, force: bool) -> list[Order]:
         """Note every stored result, and return those whose pages are out of date."""
         out, stale = self.store.out, []
-        (out / PAGES).mkdir(parents=True, exist_ok=True)
-        for record in Records(out):
+        (out / PAGES_FOLDER).mkdir(parents=True, exist_ok=True)
+        for record in map(discreet, Records(out)):
             name = record.head.name
             self.listings[name] = Listing.all_of(record)
             order, old = order_for(out, record), self.store.records.get(name)
@@ -89,8 +102,8 @@ class _Report:
             if head.name not in self.drawn:
                 self.store.remove(head)
         wanted = {output for record in drawn for output in record.head.outputs}
-        for path in (out / PAGES).iterdir():  # those whose record was lost
-            if DRAWN_FILE.fullmatch(path.name) and f"{PAGES}/{path.name}" not in wanted:
+        for path in (out / PAGES_FOLDER).iterdir():  # those whose record was lost
+            if DRAWN_FILE.fullmatch(path.name) and f"{PAGES_FOLDER}/{path.name}" not in wanted:
                 path.unlink()
 
     def _attempt(self, orders: list[Order], executor: Executor) -> Iterator[Order]:
@@ -110,7 +123,9 @@ class _Report:
         for job, outcome in dispatcher.outcomes(order.item for order in orders):
             order = by_name[job.item.name]
             if outcome.failure:
-                yield order.after(f"The image could not be drawn: {outcome.failure}.")
+                yield order.after(
+                    f"The image could not be drawn: {without_folders(outcome.failure)}."
+                )
             elif not order.notice and outcome.digest != order.record.head.digest:
                 yield order.after(CHANGED)
             else:

@@ -48,7 +48,11 @@ def histograms(image: Image, labels: Array, classes: Sequence[Row]) -> list[Hist
         _histogram(
             values[at, index].astype(float),
             labels,
-            [row for row in classes if row["channel"] == numbers[index] and row["pixels"]],
+            [
+                row
+                for row in classes
+                if row["channel"] == numbers[index] and row["mean"] is not None
+            ],
             narrow=len(shown) > 1,
         )
         for index in shown

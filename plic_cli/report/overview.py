@@ -127,7 +127,7 @@ def _contrast(trait: str, value: float, usual: float) -> str:
 
 def _moments(classes: Sequence[Row], channels: int) -> tuple[float, float]:
     """The mean and standard deviation of all values, from those of the classes."""
-    rows = [row for row in classes if row["pixels"]]
+    rows = [row for row in classes if row["mean"] is not None]
     mean = sum(row["fraction"] * row["mean"] for row in rows) / channels
     gaps = [(row["fraction"], row["sd"], row["mean"] - mean) for row in rows]
     return mean, (sum(share * (sd * sd + gap * gap) for share, sd, gap in gaps) / channels) ** 0.5

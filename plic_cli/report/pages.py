@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from plic_cli.batch.inputs.items import key_of
-from plic_cli.batch.store.kinds import REPORT_FOLDER
+from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX
 from plic_cli.batch.store.records import Entry
 from plic_cli.batch.store.text import legible
 from plic_cli.batch.task import Row
@@ -21,16 +21,13 @@ if TYPE_CHECKING:
     from plic_cli.report.histograms import Histogram
     from plic_cli.report.pictures import View
 
-INDEX = f"{REPORT_FOLDER}/index.html"
-PAGES = f"{REPORT_FOLDER}/plic-pages"
-"""Everything but the index. The results of an input folder named "report" may lie beside it."""
 ASSETS = Path(__file__).with_name("assets")
 MOST_CLASS_ROWS = 64
 
 
 def page_stem(name: str) -> str:
     """The path from OUT of an image's page and thumbnail, without the suffix."""
-    return f"{PAGES}/{key_of(name)}"
+    return f"{PAGES_FOLDER}/{key_of(name)}"
 
 
 def shown_channels(count: int) -> list[int]:
@@ -40,11 +37,11 @@ def shown_channels(count: int) -> list[int]:
 
 def shared_files(title: str, rows: Sequence[Row]) -> dict[str, bytes]:
     """By path from OUT, with the index last."""
-    files = {f"{PAGES}/{path.name}": path.read_bytes() for path in ASSETS.iterdir()}
+    files = {f"{PAGES_FOLDER}/{path.name}": path.read_bytes() for path in ASSETS.iterdir()}
     # Pages read the list as a script, since browsers refuse them any other file from the disk.
     listed = json.dumps([_legible_row(row) for row in rows], separators=(",", ":"))
-    files[f"{PAGES}/images.js"] = f"const IMAGES = {listed};\n".encode()
-    return files | {INDEX: _render("index.html", title=title, base="plic-pages/")}
+    files[f"{PAGES_FOLDER}/images.js"] = f"const IMAGES = {listed};\n".encode()
+    return files | {REPORT_INDEX: _render("index.html", title=title, base="plic-pages/")}
 
 
 def image_page(

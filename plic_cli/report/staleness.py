@@ -8,7 +8,7 @@ from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
 from plic_cli.batch.store.records import Head, Record
 
 CHANGED = "The source has changed since it was segmented. Run plic segment again."
-MOVED = "The source is no longer at {}. Run plic segment on it where it is now."
+MOVED = "The source is no longer where it was segmented. Run plic segment on it where it is now."
 UNREADABLE = "The source cannot be read: {}."
 NO_LABELS = "A label file is missing. Run plic segment again."
 
@@ -41,7 +41,9 @@ class Order:
     @property
     def version(self) -> str:
         record = self.record
-        return key_of(repr((_design(), record.version, record.entries, self.notice)))
+        return key_of(
+            repr((_design(), record.version, record.entries, record.head.edited, self.notice))
+        )
 
     def is_met_by(self, drawn: Head) -> bool:
         """Label files are read only where their dates differ."""
@@ -82,11 +84,10 @@ def shown_files(files: list[str]) -> list[str]:
 
 
 def _source_notice(head: Head) -> str:
-    paths = head.item.paths
     try:
-        same = stamp(paths) == head.stamp or digest(paths) == head.digest
-    except (FileNotFoundError, NotADirectoryError) as error:
-        return MOVED.format(error.filename)
+        same = head.is_of(head.item)
+    except (FileNotFoundError, NotADirectoryError):
+        return MOVED
     except OSError as error:
         return UNREADABLE.format(error.strerror)
     return "" if same else CHANGED

@@ -38,7 +38,7 @@ class PageTask(Task):
         from plic_cli.report.pictures import read_planes, view_of
 
         indices = {work.name + suffix: i for i, suffix in enumerate(work.scan.suffixes)}
-        for entry in self.record.entries:
+        for entry in entries_of(self.record, SEGMENT):
             frame = image = None
             if not self.notice:
                 index = indices[entry.name]

@@ -67,6 +67,11 @@ def contents(out="out"):
     return {path.relative_to(out).as_posix(): path.read_bytes() for path in files}
 
 
+def files(out="out"):
+    """As `contents`, without the tables."""
+    return {name: content for name, content in contents(out).items() if not name.endswith(".csv")}
+
+
 def wait_for(condition, seconds=120):
     deadline = time.monotonic() + seconds
     while not condition():
@@ -117,7 +122,8 @@ class Notes:
     """Watches a run."""
 
     def __init__(self):
-        self.needs, self.failures = {}, {}
+        self.needs, self.failures, self.told = {}, {}, []
+        self.tell = self.told.append
 
     def planned(self, name, need):
         self.needs[name] = need.name

@@ -1,3 +1,4 @@
+import logging
 import os
 import signal
 import socket
@@ -9,7 +10,7 @@ from unittest.mock import Mock
 import pytest
 from distributed import LocalCluster
 
-from plic_cli.batch.workers.cluster import Cluster
+from plic_cli.batch.workers.cluster import Cluster, connect
 from plic_cli.errors import RunError
 from tests.batch.helpers import attempts, contents, run, save, wait_for
 
@@ -74,6 +75,14 @@ def test_a_scheduler_that_goes_away_ends_the_run_and_fails_no_image(monkeypatch)
         with pytest.raises(RunError, match="cannot run jobs"):
             running.result()
     assert not contents()
+
+
+def test_dask_prints_no_traceback(capfd):
+    with local_cluster(0) as cluster, connect(cluster.scheduler_address, None):
+        logging.getLogger("distributed.client").error("lost")
+        assert not logging.getLogger("distributed").propagate
+        assert {*map(type, logging.getLogger("distributed").handlers)} == {logging.NullHandler}
+    assert "lost" not in capfd.readouterr().err
 
 
 def test_a_result_that_never_comes_cannot_keep_the_process_alive():

@@ -5,9 +5,10 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+import tifffile
 
 from plic_cli.errors import RunError
-from tests.batch.helpers import Copy, contents, names, run, save, table
+from tests.batch.helpers import Copy, contents, files, run, save, table
 
 pytestmark = pytest.mark.usefixtures("workplace", "without_workers")
 
@@ -36,6 +37,10 @@ def test_a_run_may_stop_between_any_two_writes(monkeypatch, next_offset):
                 break
             except RunError:
                 pass
+        for row in table() if Path("out/summary.csv").exists() else ():
+            if row["status"] == "ok":  # no row may contradict its labels
+                offset = Path("out", f"{row['image']}.labels.png").read_bytes()[0]
+                assert offset - tifffile.imread(row["image"])[0, 0] == int(row["k"])
         run(offset=next_offset)
         assert contents() == contents("expected")
         assert not any(Path("out/.plic/tmp").iterdir())
@@ -70,9 +75,9 @@ def test_inputs_that_vanish_in_mid_run_keep_their_results():
     for name in ("a", "b"):
         save(f"scans/{name}.tif")
     run()
-    before = contents()
+    before = files()
     assert len(run(task=Unmounting, force=True).failures) == 2
-    assert contents() == before
+    assert files() == before
 
 
 def test_a_bug_or_an_overlong_name_costs_one_image():
@@ -85,12 +90,12 @@ def test_a_bug_or_an_overlong_name_costs_one_image():
     assert [row["status"] for row in table()] == ["failed", "ok", "failed"]
 
 
-@pytest.mark.parametrize("folder", [".plic", "summary.csv"])
+@pytest.mark.parametrize("folder", [".plic", "summary.csv", "set-aside"])
 def test_names_cannot_reach_into_plics_own_files(folder):
     save(f"data/{folder}/a.tif")
     assert run(f"data/{folder}").failures
     run(save("a.tif"))
-    assert names() == ["a.tif"]
+    assert [row["image"] for row in table() if row["status"] == "ok"] == ["a.tif"]
 
 
 def test_an_unwritable_output_folder_ends_the_run():

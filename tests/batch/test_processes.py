@@ -68,6 +68,7 @@ def test_a_stopped_run_leaves_no_worker_and_the_next_does_the_rest(request, send
         assert process.wait() == code
         wait_for(lambda: all(map(has_ended, family)), 20)
         assert code < 0 or not process.stderr.read()
+    assert code < 0 or [row["image"] for row in table()] == ["scans/a.tif"]
     Path("gate").touch()
     request.getfixturevalue("without_workers")
     assert run().done == ["scans/b-gated.tif", "scans/c.tif"]
@@ -88,6 +89,16 @@ def test_overlapping_runs_share_the_work_and_wait_for_each_other():
             assert len(table()) == 3
         assert first.wait() == 0
     assert len(attempts()) == 3
+
+
+def test_runs_with_different_options_do_not_both_succeed_on_a_mixture(without_workers):
+    save_all("a", "b-gated")
+    with start(jobs=1) as first:
+        wait_for(is_waiting_at_the_gate)
+        wait_for(Path("out/scans/a.tif.labels.png").exists)
+        assert not run(offset=1, exclude=("b-*",)).failures
+        Path("gate").touch()
+        assert first.wait() == 1
 
 
 def test_a_lone_image_gets_every_core_in_this_process():

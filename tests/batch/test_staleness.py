@@ -8,7 +8,7 @@ from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
 from plic_cli.errors import UsageError
 from plic_cli.formats import ReadOptions
-from tests.batch.helpers import Copy, bands, contents, names, run, save, save_slice, table
+from tests.batch.helpers import Copy, bands, contents, files, names, run, save, save_slice, table
 
 pytestmark = pytest.mark.usefixtures("workplace", "without_workers")
 A, B = "scans/a.tif", "scans/b.tif"
@@ -114,24 +114,30 @@ def test_a_move_only_updates_the_record():
 
 def test_a_namesake_needs_force():
     save(f"other/{A}", 9)
-    before = contents()
-    assert "--root" in run("other/scans").failures[f"other/{A}"]
-    assert contents() == before
+    before = files()
+    for _ in range(2):
+        assert "--root" in run("other/scans").failures[f"other/{A}"]
+    assert files() == before
+    assert [row["status"] for row in table()] == ["ok", "failed", "ok"]
+    assert table()[1]["image"].startswith(f"{A} #")
+    assert "the file in other/scans" in table()[1]["message"]
     assert run("other/scans", force=True).done == [A]
+    assert names() == [A, B]
 
 
 def test_namesakes_in_one_run_never_replace_each_other():
     save(f"other/{A}", 9)
-    before = contents()
+    before = files()
     assert list(run("scans", "other/scans", force=True).failures) == [f"other/{A}"]
-    assert contents() == before
+    assert files() == before
+    assert len(names()) == 3
+    shutil.rmtree("other")
+    run()
+    assert names() == [A, B]
 
 
-@pytest.mark.parametrize("record_lost", [False, True])
-def test_a_failed_image_has_no_labels_and_is_always_tried_again(record_lost):
+def test_labels_go_with_the_content_that_they_describe_and_a_failure_is_tried_again():
     Path(A).write_bytes(b"junk")
-    if record_lost:
-        edit_record(lambda text: b"")
     assert list(run().failures) == [A]
     assert not LABELS.exists()
     assert [row["status"] for row in table()] == ["failed", "ok"]
@@ -140,14 +146,37 @@ def test_a_failed_image_has_no_labels_and_is_always_tried_again(record_lost):
     assert run().done == [A]
 
 
-@pytest.mark.parametrize("record_lost", [False, True])
-def test_outputs_that_no_longer_apply_are_deleted(record_lost):
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"companions": {"mask": Path("masks")}},
+        {"read": ReadOptions(max_memory=10**6), "force": True},
+        {"read": ReadOptions(axes="TZYX")},
+    ],
+)
+def test_a_failure_keeps_earlier_results_which_need_no_redoing(options):
+    save("masks/other.tif")
+    before, labels = contents(), files()
+    assert list(run(**options).failures) == [A, B]
+    assert files() == labels
+    assert [row["status"] for row in table()] == ["failed", "failed"]
+    assert not run().done
+    assert contents() == before
+
+
+def test_a_setting_that_is_unset_makes_nothing_stale():
+    class Later(Copy):
+        def settings(self):
+            return super().settings() | {"names": None, "fractions": False}
+
+    assert not run(task=Later).done
+
+
+def test_outputs_that_no_longer_apply_are_deleted():
     save(A, values=bands(shape=(2, 24, 32)), axes="TYX")
     run()
     assert names() == [f"{A}/t000", f"{A}/t001", B]
     assert not LABELS.exists()
-    if record_lost:
-        edit_record(lambda text: b"")
     save(A)
     run()
     assert not Path("out", A).exists()
@@ -172,6 +201,21 @@ def test_prune_spares_the_excluded_other_inputs_and_dead_links():
     shutil.rmtree("share")
     run(prune=True, exclude=("a.tif",))
     assert names() == ["more/c.tif", A, B, "scans/share/d.tif"]
+
+
+@pytest.mark.parametrize("left", [[], ["NOT_MOUNTED"], ["day1/.keep"]])
+def test_prune_spares_an_empty_mount_point_but_not_a_deleted_folder(left):
+    for name in ("share/c.tif", "share/day1/d.tif", "deleted/e.tif"):
+        save(f"scans/{name}")
+    run()
+    shutil.rmtree("scans/deleted")
+    shutil.rmtree("scans/share")
+    Path("scans/share").mkdir()
+    for path in (Path("scans/share", name) for name in left):
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    run(prune=True)
+    assert names() == [A, B, "scans/share/c.tif", "scans/share/day1/d.tif"]
 
 
 def test_an_empty_input_prunes_nothing():

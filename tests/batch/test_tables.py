@@ -61,7 +61,7 @@ def test_tables_left_for_later_are_the_same(plic):
     assert contents() == contents("at-once")
 
 
-@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("edited")])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text("")])
 def test_a_rerun_restores_a_table(harm):
     save("scans/a.tif")
     run()

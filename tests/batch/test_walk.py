@@ -112,7 +112,23 @@ def test_slices_named_outright_are_one_series():
     assert name.startswith("series-1-")
 
 
-def test_output_folders_are_never_walked():
+def test_images_in_an_output_folder_are_walked_and_its_results_are_not():
+    run(save("scans/p1/raw/a.tif"), out="scans/p1")
+    for name in ("b.tif", "set-aside/1/c.tif", "report/plic-pages/d.jpg"):
+        save(f"scans/p1/{name}")
+    assert run().done == ["scans/p1/b.tif", "scans/p1/raw/a.tif"]
+
+
+@pytest.mark.parametrize("name", ["a.raw", "a.vol", "a.h5", "a.zarr/0/0", "a/.zarray"])
+def test_image_data_that_cannot_be_read_fails_aloud(name):
+    (path := Path("scans", name)).parent.mkdir(parents=True)
+    path.write_bytes(b"\1" * 600)
+    (cause,) = run().failures.values()
+    assert "not supported" in cause
+    assert names() == [f"scans/{name.partition('/')[0]}"]
+
+
+def test_results_are_never_inputs():
     save("scans/a.tif")
     run(out="scans/first")
     save("scans/first/scans/a.tif.labels.tif")
@@ -129,7 +145,6 @@ def test_output_folders_are_never_walked():
         ("scans", "scans"),
         ("scans", "."),
         ("scans", "alias"),
-        ("scans", "scans/day1"),
         ("scans/day1/a.tif", "scans/day1"),
     ],
 )

@@ -35,10 +35,10 @@ def test_the_command_line_wins_over_variables_over_sections_over_the_top(configu
 def test_values_of_every_kind(configured, monkeypatch):
     monkeypatch.setenv("PLIC_NO_TABLES", "1")
     batch, settings = configured(
-        "\ufeffstop_early = true\r\nsmooth = false\r\nneighbours = 4\r\nroi = 3\r\n"
+        "\ufefffill_holes = true\r\nsmooth = false\r\nneighbours = 4\r\nroi = 3\r\n"
         'exclude = "a b"\r\ninclude = ["*.tif", "*.png"]\r\nmax-memory = "2GB"\r\ncount = 2\r\n'
     )
-    assert (settings.stop_early, settings.smooth, settings.neighbours) == (True, False, 4)
+    assert (settings.fill_holes, settings.smooth, settings.neighbours) == (True, False, 4)
     assert (batch.inputs.exclude, batch.inputs.include) == (("a b",), ("*.tif", "*.png"))
     assert (batch.read.max_memory, batch.tables, settings.roi) == (2 * 10**9, False, "3")
 
@@ -96,6 +96,7 @@ def test_every_command_loads_and_explains_its_options(plic, name):
 def test_a_range_on_the_command_line_wins_over_a_configured_k(configured):
     assert configured("k = 3")[1].ks == range(3, 4)
     assert configured("k = 3", "--kmax", "5")[1].ks == range(1, 6)
+    assert configured("kmax = 3", "--k", "5")[1].ks == range(5, 6)
 
 
 def test_a_model_sets_aside_a_configured_method_with_its_options(configured):

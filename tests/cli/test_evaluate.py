@@ -1,5 +1,6 @@
 import csv
 import io
+from pathlib import Path
 
 import nibabel
 import numpy as np
@@ -141,3 +142,29 @@ def test_images_are_not_taken_for_truth_that_lies_elsewhere_in_the_folder(save):
     for name in ("out/images/a.labels.png", "data/images/a.png", "data/truth/a.truth.png"):
         save(name, TRUTH)
     assert "has no truth" in evaluate("out", "data").stderr
+
+
+@pytest.mark.parametrize(("lossless", "code"), [(True, 0), (False, 1)])
+def test_webp_is_scored_if_it_is_lossless(plic, workplace, lossless, code):
+    for name in ("a.png", "a.webp"):
+        Image.fromarray(np.eye(16, dtype=np.uint8)).save(name, lossless=lossless)
+    plic("evaluate", "a.png", "a.webp", code=code)
+
+
+def test_only_earlier_scores_are_replaced(plic, workplace):
+    for name in ("a.png", "b.png"):
+        Image.fromarray(np.eye(16, dtype=np.uint8)).save(name)
+    for _ in range(2):
+        plic("evaluate", "a.png", "b.png", "--csv", "scores.csv")
+    Path("mine.csv").write_text(mine := Path("scores.csv").read_text().replace("\n", ",note\n"))
+    plic("evaluate", "a.png", "b.png", "--csv", "mine.csv", code=2)
+    assert Path("mine.csv").read_text() == mine
+
+
+def test_a_slice_with_nothing_to_score_is_passed_over(plic, workplace):
+    for folder in ("labels/a", "truth/a"):
+        Path(folder).mkdir(parents=True)
+        for z in range(2):
+            Image.fromarray(z * np.eye(16, dtype=np.uint8)).save(f"{folder}/z00{z}.png")
+    lines = plic("evaluate", "labels", "truth", "--ignore", 0, "--csv", "-").stdout.splitlines()
+    assert [line.partition(",")[0] for line in lines] == ["image", "a/z001.png"]

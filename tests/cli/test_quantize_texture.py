@@ -11,6 +11,7 @@ from skimage.feature import graycomatrix, graycoprops
 from plic_cli.cli import main
 from plic_cli.measure.cooccurrence import FEATURES
 from plic_cli.simulate.phantoms import colour_fields
+from tests.batch.helpers import bands, save, table
 
 LEVELS = np.random.default_rng(0).integers(0, 4, (40, 50), dtype=np.uint8)
 GREY = 30 + 60 * LEVELS
@@ -161,3 +162,14 @@ def test_a_model_keeps_a_level_s_number_where_another_is_absent():
     assert {row["i"] for row in rows("two.png.cooccurrence.csv")} == {"2", "3"}
     assert "--model" in plic("texture all.png --model study.json --k 4", code=2)
     assert "model" in plic("texture all.png --model all.png", code=2)
+
+
+@pytest.mark.parametrize("command", ["quantize", "texture"])
+def test_slices_outside_the_mask_fail_no_volume(plic, workplace, command):
+    mask = np.zeros((3, 24, 32), np.uint8)
+    mask[1], mask[2, 0, :2] = 1, 1
+    save("mask.tif", values=mask, axes="ZYX")
+    volume = save("a.tif", values=bands(shape=mask.shape), axes="ZYX")
+    plic(command, volume, "--slices", "--mask", "mask.tif", "--k", 2, "-o", "out")
+    found = [(row["status"], row["k"], row["pixels"]) for row in table(f"{command}.csv")]
+    assert found == [("ok", "0", "0"), ("ok", "2", "768"), ("ok", "1", "2")]

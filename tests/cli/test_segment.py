@@ -13,6 +13,7 @@ import pytest
 import tifffile
 from PIL import Image
 
+import plic_cli
 from plic_cli.cli.segment import segment
 from plic_cli.settings import Settings
 from tests.batch.helpers import PLIC, bands, contents, names, save, save_slice, table
@@ -96,6 +97,12 @@ def test_an_image_over_the_memory_limit_is_refused(plic):
         "--max-memory lots",
         "--max-memory 4000",
         "--axes Q",
+        "--stop-early",
+        "--stop-early --method classic --k 3",
+        "--shading on --method classic",
+        "--shading on --method dp --no-finish",
+        "--k 5 --kmax 3",
+        "--edges a.tif",
         "--include b*",
         "b",
     ],
@@ -103,6 +110,15 @@ def test_an_image_over_the_memory_limit_is_refused(plic):
 def test_bad_usage_writes_nothing(plic, flags):
     plic("segment", save("a.tif"), *flags.split(), code=2)
     assert not Path("plic-out").exists()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"edges": HALVES}, {"stop_early": True}, {"model": object(), "method": "classic"}],
+)
+def test_python_refuses_an_ignored_option_too(options):
+    with pytest.raises(plic_cli.PlicError, match=r"needs --method|does not apply"):
+        plic_cli.segment(bands(), **options)
 
 
 def test_spelling_out_a_default_redoes_nothing(plic):

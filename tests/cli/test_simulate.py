@@ -70,3 +70,19 @@ def test_bad_options_name_their_cause(tmp_path, options, cause):
     assert result.exit_code == 2
     assert cause in result.output
     assert not any(tmp_path.iterdir())
+
+
+def test_a_failed_write_leaves_nothing_in_the_way(plic, workplace, monkeypatch):
+    def fill_the_disk(path, content):
+        path.write_text("half")
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("pathlib.Path.write_bytes", fill_the_disk)
+        assert "No space left" in plic("simulate", "two-bands", code=3).stderr
+    assert not [path for path in workplace.rglob("*") if path.is_file()]
+    plic("simulate", "two-bands")
+
+
+def test_an_option_of_another_scene_is_refused(plic, workplace):
+    assert "potts" in plic("simulate", "coast", "--k", 5, code=2).stderr

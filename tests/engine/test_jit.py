@@ -73,3 +73,12 @@ def test_two_processes_compile_each_kernel_once_between_them(together):
     assert [lines[-2] for lines in outputs] == ["41 inf"] * 2
     compiled = zip(*(map(int, lines[-1].split()) for lines in outputs), strict=True)
     assert [sum(counts) for counts in compiled] == [1, 1]
+
+
+def test_the_lock_is_on_a_file_that_is_open_for_writing_as_nfs_demands(together, tmp_path):
+    spy = (
+        "import fcntl, os\n"
+        "fcntl.flock = lambda file, _: print(fcntl.fcntl(file, fcntl.F_GETFL) & os.O_ACCMODE)\n"
+    )
+    (tmp_path / "kernels.py").write_text(spy + SCRIPT)
+    assert together(1)[0][0] == str(os.O_WRONLY)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from plic_cli.report import build
+from plic_cli.report.privacy import without_folders
 from tests.report.helpers import layers_of, listed, page_path, save_scene, text_of
 
 PAGES = Path("out/report/plic-pages")
@@ -69,7 +70,7 @@ def test_pages_of_vanished_records_are_deleted(study, segment, records_lost):
 @pytest.mark.parametrize(
     ("upset", "words"),
     [
-        (lambda: Path("in/a.png").unlink(), "is no longer at"),
+        (lambda: Path("in/a.png").unlink(), "is no longer where"),
         (lambda: save_scene("in/a.png", 9), "has changed since"),
         (lambda: save_scene("in/a.png", 9, (20, 20)), "has changed since"),
     ],
@@ -84,6 +85,31 @@ def test_a_moved_or_changed_source_gives_labels_alone(study, plic, upset, words)
     save_scene("in/a.png", 0)
     plic("report", "out")
     assert "original" in layers_of("in/a.png")
+
+
+def test_no_file_says_where_anything_lies(study, segment, plic, workplace):
+    Path("in/my scans").mkdir()
+    save_scene("in/my scans/d.png")
+    save_scene("elsewhere/in/a.png", 9)
+    plic("segment", "elsewhere/in", "-o", "out", code=1)
+    Path("out/in/b.png.labels.png").write_bytes(b"not labels")
+    segment(code=1)
+    shutil.move("in", "moved")
+    plic("report", "out")
+    assert len(listed()) == 5
+    assert not any(bytes(workplace.parent) in content for content in contents().values())
+
+
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ("/home/a b/masks cannot be listed: denied", "masks cannot be listed: denied"),
+        ("KeyError: '/data/p1/a.tif'", "KeyError: 'a.tif'"),
+        ("has no day1/x/a.tif, 3 / 4 / 5", "has no day1/x/a.tif, 3 / 4 / 5"),
+    ],
+)
+def test_folders_are_taken_out_of_messages(message, shown):
+    assert without_folders(message) == shown
 
 
 def test_a_source_that_changes_in_mid_report_is_not_shown(study, plic, monkeypatch):
@@ -103,11 +129,11 @@ def test_missing_or_damaged_labels_leave_the_tables(study, plic):
     Path("out/in/a.png.labels.png").unlink()
     Path("out/in/b.png.labels.png").write_bytes(b"not labels")
     plic("report", "out")
-    for name, words in (("in/a.png", "label file is missing"), ("in/b.png", "could not be drawn")):
+    for name, words in (("in/a.png", "label file is missing"), ("in/b.png", "cannot be used")):
         assert words in text_of(name)
-        assert "Mean ± SD" in text_of(name)
         assert layers_of(name) == {}
         assert not page_path(name).with_suffix(".jpg").exists()
+    assert "Mean ± SD" in text_of("in/a.png")
 
 
 def test_a_lack_of_memory_is_not_remembered(study, plic):

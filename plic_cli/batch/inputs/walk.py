@@ -11,13 +11,15 @@ from plic_cli.batch.inputs.arguments import Inputs, Start
 from plic_cli.batch.inputs.companions import ENDINGS, Companions
 from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.inputs.probes import Probes
-from plic_cli.batch.store.kinds import KINDS, OWN_FOLDER
+from plic_cli.batch.store.kinds import ASIDE_FOLDER, KINDS, OWN_FOLDER, PAGES_FOLDER
 from plic_cli.errors import UsageError
 from plic_cli.formats import Source, find_sources
 
 OUTPUT_SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
 CLUTTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found")
 """What archivers, file servers and disks add. Some hold thumbnails, and some cannot be opened."""
+CHUNKED_SUFFIXES, ZARR_MARKS = (".zarr", ".n5"), (".zarray", ".zgroup", "zarr.json")
+CHUNKED = "Zarr and N5 folders are not supported; convert to TIFF or NIfTI"
 
 
 def is_marked(folder: Path | str) -> bool:
@@ -25,12 +27,26 @@ def is_marked(folder: Path | str) -> bool:
     return os.path.isdir(f"{folder}/{OWN_FOLDER}")
 
 
+def _holds_only_results(folder: Path) -> bool:
+    """The rest of an output folder is walked, since someone may keep images there too."""
+    return any(
+        folder.match(name) and is_marked(folder.parents[name.count("/")])
+        for name in (PAGES_FOLDER, ASIDE_FOLDER)
+    )
+
+
+def _is_chunked(folder: str) -> bool:
+    return folder.lower().endswith(CHUNKED_SUFFIXES) or any(
+        os.path.exists(f"{folder}/{name}") for name in ZARR_MARKS
+    )
+
+
 def nothing_found(inputs: Inputs) -> UsageError:
     """The error for inputs without an image, with the likely cause."""
     first, others = inputs.paths[0], len(inputs.paths) - 1
     message = f"no image found in {first}" + f" or {others} more" * bool(others)
     if is_marked(first):
-        return UsageError(f"{message}: it is an output folder, and those are never walked")
+        return UsageError(f"{message}: it is an output folder, and results are never inputs")
     if inputs.include or inputs.exclude:
         return UsageError(f"{message} that --include and --exclude let through")
     return UsageError(message)
@@ -43,7 +59,6 @@ class Walk:
         self.start = start
         self.errors: list[tuple[str, str]] = []
         """Folders that could not be read, each with the cause."""
-        self.dead_links: list[str] = []
         self._probes = probes
         self._include, self._exclude = _Globs(inputs.include), _Globs(inputs.exclude)
         self._companions = Companions(inputs.companions, start)
@@ -61,9 +76,13 @@ class Walk:
         while pending:
             folder, below = pending.popleft()
             real = Path(folder).resolve()
-            if real in visited or is_marked(real) or (below and real in self._helpers):
+            if real in visited or _holds_only_results(real) or (below and real in self._helpers):
                 continue
             visited.add(real)
+            if _is_chunked(folder):
+                parent, name = os.path.split(folder)
+                yield Item((start.prefix + below).rstrip("/") or name, parent, (name,), (), CHUNKED)
+                continue
             try:
                 files, folders, links = self._list(folder, below, real)
             except OSError as error:
@@ -79,14 +98,13 @@ class Walk:
         files, folders, links = [], list[str](), list[str]()
         base = Path(folder)
         helpers = {path.name for path in self._helpers if path.parent == real}
-        outputs = OUTPUT_SUFFIXES if any(map(is_marked, real.parents)) else ()
+        outputs = OUTPUT_SUFFIXES if any(map(is_marked, (real, *real.parents))) else ()
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = entry.name
                 if name.startswith(".") or name in helpers or self._excluded(below + name):
                     continue
                 if entry.is_symlink() and not os.path.exists(entry):
-                    self.dead_links.append(entry.path)
                     if name.lower().endswith(ENDINGS):  # named like an image, it fails aloud
                         files.append(base / name)
                 elif entry.is_file() and not name.endswith(outputs):

@@ -1,26 +1,30 @@
-"""An output folder, opened for writing. A file appears in it whole or not at all."""
+"""An output folder, opened for writing.
+
+A file appears in it whole or not at all, and only what plic wrote is ever replaced or deleted.
+"""
 
 import errno
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Self
 
-from plic_cli.batch.inputs.items import stamp
-from plic_cli.batch.store.kinds import OWN_FOLDER, Kind
+from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.store.kinds import ASIDE_FOLDER, OWN_FOLDER, Kind
 from plic_cli.batch.store.locks import Locks
 from plic_cli.batch.store.records import Head, Record, Records
-from plic_cli.batch.store.tables import write_tables
+from plic_cli.batch.store.table_files import TableFiles
+from plic_cli.batch.store.traces import BAD_NAME, Trace, content_at, stamp_at
 from plic_cli.errors import RunError
 
 CHANGES = "changes"
 """The lock under which outputs, records and tables change."""
 INTERRUPTED = "a run was stopped while it wrote the results"
-BAD_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
-"""Errors that concern one output's name, and not the disk."""
 
 
 @contextmanager
@@ -37,11 +41,14 @@ def writing_to(out: Path) -> Iterator[None]:
 class Store:
     """Files are written into `staging`, which is this run's alone, and then renamed."""
 
-    def __init__(self, out: Path, kind: Kind) -> None:
+    def __init__(self, out: Path, kind: Kind, tell: Callable[[str], None] = lambda _: None) -> None:
+        """`tell` is given a line for each file that is set aside."""
         self.out, self.kind, self.records = out, kind, Records(out, kind)
-        own = out / OWN_FOLDER
-        self.staging = own / "tmp" / os.urandom(8).hex()
-        self._tables_seal = own / f"{kind.name}.tables"
+        self.staging = out / OWN_FOLDER / "tmp" / os.urandom(8).hex()
+        self.changed = False
+        """Whether this run has changed a record."""
+        self._tables = TableFiles(out, kind, self.staging, self._set_aside)
+        self._tell, self._began = tell, time.strftime("%Y-%m-%d_%H-%M-%S")
 
     def __enter__(self) -> Self:
         os.makedirs(self.records.folder, exist_ok=True)
@@ -64,101 +71,158 @@ class Store:
     def release(self, name: str) -> None:
         self._locks.release(f"{self.kind.name}/{name}")
 
-    def commit(self, record: Record, staged: Sequence[str] = ()) -> str:
-        """Put a claimed source's files in place of its old ones. Returns its failure, if any."""
-        head = record.head
-        old = self.records.head(head.name)
-        if head == old and not staged:
+    def commit(self, record: Record, staged: Sequence[str] = (), force: bool = False) -> str:
+        """Put a claimed source's files in place of its old ones. Returns its failure, if any.
+
+        Edited files stay where they are, or with `force` are set aside.
+        """
+        head, old = record.head, self.records.head(record.head.name)
+        record = replace(record, head=head._replace(traces=old.traces if old else {}))
+        if record.head == old and not staged and not (force and old.traces):
             return head.failure
-        earlier = old.outputs if old else self._unrecorded(head.name)
-        with self._changing():
-            either = sorted({*earlier, *head.outputs})
-            if old:  # meanwhile, the record lists every file that may exist and vouches for none
-                unsure = head._replace(outputs=either, failure=INTERRUPTED)
-                self._put(replace(record, head=unsure, entries=[]))
+        return self.amend(record, dict(zip(head.outputs, staged, strict=True)), force)
+
+    def amend(self, record: Record, staged: Mapping[str, str], force: bool = False) -> str:
+        """As `commit`, for a record with its traces, and staged files for only some outputs."""
+        head, outputs = record.head, set(record.head.outputs)
+        new = {output: content_at(file) for output, file in staged.items()}
+        leaving = [output for output in head.traces if output not in outputs]
+        theirs = self._not_ours(head.traces, dict.fromkeys(leaving, "") | new)
+        if strangers := [output for output in theirs if output not in head.traces]:
+            cause = f"{strangers[0]} is in the way, and plic has no record of writing it; move it"
+            self.fail(record, cause)
+            return cause
+        traces = dict(head.traces)
+        for output, content in new.items():
+            traces[output] = Trace([*traces.get(output, Trace()).own, content], content)
+        traces |= {output: traces[output]._replace(seen=theirs[output]) for output in theirs}
+        with self._changing(withdraw=bool(head.traces)):
+            # Meanwhile, the record knows every file that may exist and vouches for none.
+            unsure = head._replace(failure=INTERRUPTED, algorithm=0, traces=traces)
+            self._put(Record(unsure, [], record.settings))
+            for output in [*theirs] if force else ():
+                self._set_aside(output)
+                del theirs[output]
             try:
-                for file, output in zip(staged, head.outputs, strict=True):
-                    self._move_in(file, output)
+                for output in (output for output in staged if output not in theirs):
+                    self._move(staged[output], f"{self.out}/{output}")
             except OSError as error:
                 if error.errno not in BAD_NAME:
                     raise
-                head = head._replace(outputs=[], failure=f"cannot name an output: {error.strerror}")
-                record = replace(record, head=head, entries=[])
-            self._delete({*either} - {*head.outputs})
-            self._put(record)
+                cause = f"cannot name an output: {error.strerror}"
+                self._put(Record(unsure._replace(failure=cause), [], record.settings))
+                return cause
+            for output, content in new.items():
+                written = Trace([content], content, stamp_at(f"{self.out}/{output}"))
+                traces[output] = Trace([content], theirs[output]) if output in theirs else written
+            for output in (output for output in leaving if output not in theirs):
+                self._delete(output)
+                del traces[output]
+            self._put(replace(record, head=head._replace(traces=traces)))
         return head.failure
 
-    def update(self, head: Head) -> None:
-        """Note the new place or dates of a claimed source whose content is the same."""
-        if record := self.records.get(head.name):
-            self._put(replace(record, head=head))
+    def fail(self, attempt: Record, cause: str) -> None:
+        """Note a claimed source's failure, and leave its files as they are."""
+        nothing = Record(attempt.head._replace(outputs=[], algorithm=0), [], attempt.settings)
+        record = self.records.get(attempt.head.name) or nothing
+        if record is nothing or record.head.failure != cause:
+            with self._changing():
+                self._put(replace(record, head=record.head._replace(failure=cause)))
 
-    def remove(self, head: Head) -> None:
-        """Forget a claimed source, and delete its files."""
-        with self._changing():
-            self._delete(head.outputs)
+    def update(self, head: Head) -> None:
+        """Give a claimed source's record a new head, such as after a move."""
+        if record := self.records.get(head.name):
+            with self._changing():
+                self._put(replace(record, head=head))
+
+    def remove(self, head: Head, force: bool = False) -> bool:
+        """Forget a claimed source and delete its files, unless one is edited and has to stay."""
+        theirs = self.edits_of(head)
+        if theirs and not force:
+            return False
+        with self._changing(withdraw=True):
+            for output in head.traces:
+                (self._set_aside if output in theirs else self._delete)(output)
             os.unlink(self.records.path(head.name))
+        return True
+
+    def edits_of(self, head: Head) -> list[str]:
+        """The files of a source that are not now as plic wrote them."""
+        return list(self._not_ours(head.traces, dict.fromkeys(head.traces, "")))
+
+    def refuse(self, head: Head) -> None:
+        """List a source that cannot have its own name as failed, under another."""
+        with self._changing():
+            os.makedirs(self.records.refusals, exist_ok=True)
+            self.write(
+                f"{self.records.refusals}/{key_of(head.name)}", Record(head, [], {}).encode()
+            )
+
+    def lift_refusal(self, path: str) -> None:
+        with self._changing(), suppress(FileNotFoundError):
+            os.unlink(path)
 
     def write(self, path: Path | str, content: bytes) -> None:
         """Write a small file."""
-        staged = f"{self.staging}/file"
+        os.replace(self.stage(content), path)
+
+    def stage(self, content: bytes) -> str:
+        """Write a file that is yet to be put in its place."""
+        staged = f"{self.staging}/{os.urandom(8).hex()}"
         with open(staged, "wb") as file:
             file.write(content)
-        os.replace(staged, path)
+        return staged
+
+    def tables_are_current(self) -> bool:
+        return self._tables.are_current()
 
     def write_tables(self, force: bool = False) -> None:
         """Bring the tables up to date with the records of all runs."""
         with self._locks.holding(CHANGES):
-            with suppress(OSError):
-                if not force and self._tables_seal.read_bytes() == self._tables_state():
-                    return
-            write_tables(self.records, self.kind, self.staging)
-            for table in self.kind.tables:
-                (self.staging / table).replace(self.out / table)
-            self.write(self._tables_seal, self._tables_state())
-
-    def _tables_state(self) -> bytes:
-        tables = self.kind.tables
-        return f"{tables} {stamp(f'{self.out}/{table}' for table in tables)}".encode()
+            if force or not self._tables.are_current():
+                self._tables.write()
 
     @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """The seal says that the tables match the records, so it goes before one changes."""
+    def _changing(self, withdraw: bool = False) -> Iterator[None]:
         with self._locks.holding(CHANGES):
-            self._tables_seal.unlink(missing_ok=True)
+            self.changed = True
+            self._tables.outdate()
+            if withdraw:
+                self._tables.withdraw()
             yield
+
+    def _not_ours(self, traces: Mapping[str, Trace], new: Mapping[str, str]) -> dict[str, str]:
+        """The digests of the files in these places that plic neither wrote nor is about to."""
+        if self.kind.disposable:
+            return {}
+        found = {output: content_at(f"{self.out}/{output}") for output in new}
+        return {
+            output: content
+            for output, content in found.items()
+            if content not in ("", new[output], *traces.get(output, Trace()).own)
+        }
+
+    def _set_aside(self, output: str) -> None:
+        folders = (f"{self.out}/{ASIDE_FOLDER}/{self._began}{'+' * n}" for n in count())
+        place = next(f"{f}/{output}" for f in folders if not os.path.lexists(f"{f}/{output}"))
+        self._move(f"{self.out}/{output}", place)
+        self._tell(f"{output} was edited, and is now {place}")
 
     def _put(self, record: Record) -> None:
         self.write(self.records.path(record.head.name), record.encode())
 
-    def _move_in(self, staged: str, output: str) -> None:
-        path = f"{self.out}/{output}"
+    def _move(self, file: str, path: str) -> None:
         try:
-            os.replace(staged, path)
+            os.replace(file, path)
         except FileNotFoundError:
             os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.replace(staged, path)
+            os.replace(file, path)
 
-    def _unrecorded(self, name: str) -> list[str]:
-        """The files that a record since lost may have listed."""
-        suffixes = self.kind.suffixes
-        found = [name + end for end in suffixes if os.access(f"{self.out}/{name}{end}", os.F_OK)]
-        for folder, _, files in os.walk(f"{self.out}/{name}"):
-            below = os.path.relpath(folder, self.out)
-            found += [f"{below}/{file}" for file in files if _is_frame(file, suffixes)]
-        return found
-
-    def _delete(self, outputs: Iterable[str]) -> None:
-        for output in outputs:
-            try:
-                os.unlink(f"{self.out}/{output}")
-            except OSError as error:
-                if error.errno not in (errno.ENOENT, *BAD_NAME):
-                    raise
-            with suppress(OSError):  # it stops at the first folder that is not empty
-                os.removedirs(os.path.dirname(f"{self.out}/{output}"))
-
-
-def _is_frame(file: str, suffixes: tuple[str, ...]) -> bool:
-    stem, dot, rest = file.partition(".")
-    return stem[:1] in ("s", "t", "z") and stem[1:].isdigit() and dot + rest in suffixes
+    def _delete(self, output: str) -> None:
+        try:
+            os.unlink(f"{self.out}/{output}")
+        except OSError as error:
+            if error.errno not in (errno.ENOENT, *BAD_NAME):
+                raise
+        with suppress(OSError):  # it stops at the first folder that is not empty
+            os.removedirs(os.path.dirname(f"{self.out}/{output}"))

@@ -1,28 +1,26 @@
-"""Refuse an output folder in which a run could harm or hide the user's files."""
+"""Refuse an output folder in which a run could harm the user's files."""
 
 import os
 from pathlib import Path
 
-from plic_cli.batch.inputs.arguments import Inputs, Start
+from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.inputs.items import Item
-from plic_cli.batch.inputs.probes import Probes
-from plic_cli.batch.inputs.walk import OUTPUT_SUFFIXES, Walk, is_marked
-from plic_cli.batch.store.kinds import KINDS, REPORT_FOLDER, Kind
+from plic_cli.batch.inputs.walk import OUTPUT_SUFFIXES, is_marked
+from plic_cli.batch.store.kinds import KINDS, REPORT_INDEX, Kind
 from plic_cli.errors import UsageError
 
-TOP_NAMES = (*(table for kind in KINDS for table in kind.tables), f"{REPORT_FOLDER}/index.html")
+TOP_NAMES = (*(table for kind in KINDS for table in kind.tables), REPORT_INDEX)
 
 
 def check_out(out: Path, inputs: Inputs) -> None:
     """Raise UsageError unless the resolved path `out` is a safe place for these inputs' results."""
     for option, path in inputs.companions.items():
-        # Every image would fail for want of its mask, and so lose its labels.
-        if path.is_dir() and not any(path.glob("*")):
+        if path.is_dir() and not any(path.glob("*")):  # one line, not one for every image
             raise UsageError(f"--{option} {path} is an empty or unreadable folder")
     walked = {start.folder for start in inputs.starts if not start.files}
     if out in walked:
         raise UsageError(f"{out} is an INPUT, so it cannot be the output folder; choose another -o")
-    around = walked.intersection(out.parents)  # their walks will pass over the marked folder
+    around = walked.intersection(out.parents)  # their walks will pass over the results
     holders = {start.folder for start in inputs.starts}
     for start in inputs.starts:
         target = (out / start.prefix).resolve()
@@ -36,9 +34,6 @@ def check_out(out: Path, inputs: Inputs) -> None:
     if (stranger := _file_like_ours(out)) and not is_marked(out):
         raise UsageError(f"{stranger} was not written here by plic, and could be replaced; "
                          "choose another -o")  # fmt: skip
-    if around and any(Walk(Start(out, ""), Inputs(paths=()), Probes())) and not is_marked(out):
-        raise UsageError(f"{out} holds input images, which an output folder would hide; "
-                         "choose another -o")  # fmt: skip
 
 
 def check_companions(item: Item, out: Path, kind: Kind) -> None:
@@ -48,6 +43,12 @@ def check_companions(item: Item, out: Path, kind: Kind) -> None:
         if real.startswith(f"{out}/") and real.endswith(kind.suffixes):
             raise UsageError(f"--{option} {real} is a result that this run could replace; "
                              "choose another -o")  # fmt: skip
+
+
+def has_report(out: Path) -> bool:
+    """Whether the folder has a report that plic wrote. Its index links to plic's style sheet."""
+    index = out / REPORT_INDEX
+    return index.is_file() and b"plic-pages/report.css" in index.read_bytes()
 
 
 def _file_like_ours(out: Path) -> Path | None:

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 from plic_cli.formats import RESULT_SUFFIXES
 
 OWN_FOLDER = ".plic"
-REPORT_FOLDER = "report"
+REPORT_INDEX = "report/index.html"
+PAGES_FOLDER = "report/plic-pages"
+"""All of the report but its index. Results of an input folder named "report" may lie beside it."""
+ASIDE_FOLDER = "set-aside"
+"""Where an edited file goes when it has to make room."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,13 +23,18 @@ class Kind:
     tables: Mapping[str, str]
     """Each table's header line. The first lists failures, in `status` and `message`."""
 
+    @property
+    def disposable(self) -> bool:
+        """Files that no table lists, such as the report's pages, are no results to edit."""
+        return not self.tables
+
 
 SEGMENT = Kind(
     "segment",
     RESULT_SUFFIXES,
     {
         "summary.csv": "image,status,k,phi,method,labels,shape,channels,pixels,message,"
-        "read_as,neighbours,roi_pixels,roi_size,unit,sampled_k",
+        "read_as,neighbours,roi_pixels,roi_size,unit,sampled_k,edited",
         "plic.csv": "image,k,phi,log_pl,plic,mmic,posterior,n,d,status,chosen",
         "classes.csv": "image,label,channel,mean,sd,pixels,fraction,size,unit",
     },
@@ -35,7 +44,7 @@ QUANTIZE = Kind(
     "quantize",
     (".quantized.png", ".quantized.tif"),
     {
-        "quantize.csv": "image,status,k,psnr,bytes,capped,file,pixels,message",
+        "quantize.csv": "image,status,k,psnr,bytes,capped,file,pixels,message,edited",
         "quantize-levels.csv": "image,level,channel,mean,sd,pixels",
         "quantize-plic.csv": "image,k,phi,log_pl,plic,n,d,chosen",
     },
@@ -47,7 +56,8 @@ TEXTURE = Kind(
     {
         "texture.csv": "image,status,region,distance,direction,k,pixels,pairs,asm,energy,contrast,"
         "dissimilarity,homogeneity,correlation,mean,variance,entropy,sum_average,sum_variance,"
-        "sum_entropy,difference_variance,difference_entropy,imc1,imc2,max_correlation,message",
+        "sum_entropy,difference_variance,difference_entropy,imc1,imc2,max_correlation,message,"
+        "edited",
         "texture-levels.csv": "image,level,channel,mean,sd,pixels",
     },
 )

@@ -7,20 +7,22 @@ needs, and the body that tables and reports need.
 import json
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from plic_cli.batch.inputs.items import Item, key_of
+from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
 from plic_cli.batch.store.kinds import OWN_FOLDER, SEGMENT, Kind
 from plic_cli.batch.store.text import as_path_cell
+from plic_cli.batch.store.traces import Trace
 from plic_cli.batch.task import Row
 from plic_cli.formats import ReadOptions
 
-FORMAT = 1
-"""Raise this when a record's layout changes. Records of another format count as absent."""
+FORMAT = 2
+"""Raise this when a record's layout changes, and have `_head` and `get` read the earlier ones."""
 
 
 class Head(NamedTuple):
@@ -32,6 +34,7 @@ class Head(NamedTuple):
     outputs: list[str]
     """Paths from OUT."""
     failure: str = ""
+    """Why the last attempt failed. The rest may still tell of earlier results, which were kept."""
     algorithm: int = 0
     settings: str = ""
     """A key of the settings."""
@@ -41,10 +44,26 @@ class Head(NamedTuple):
     companion_digest: str = ""
     framed: bool = False
     """Whether its images are time points, positions or slices, named below the source."""
+    traces: Mapping[str, Trace] = {}
+    """For each output, and for each edited file that once was one."""
 
     @property
     def item(self) -> Item:
         return Item(self.name, self.folder, tuple(self.files))
+
+    @property
+    def edited(self) -> list[str]:
+        """The files that a person had changed when they were last looked at."""
+        return [output for output, trace in self.traces.items() if trace.edited]
+
+    def is_of(self, item: Item) -> bool:
+        """Whether the item's files have the content that the results were made from.
+
+        They are read only if a place or a date differs. Raises OSError if they cannot be.
+        """
+        paths = item.paths
+        untouched = (self.folder, self.stamp) == (item.folder, stamp(paths))
+        return untouched or self.digest == digest(paths)
 
 
 class Entry(NamedTuple):
@@ -59,7 +78,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
-    """One source's stored results. A failed source has no entries, and `head.failure` says why."""
+    """One source's stored results. If `head.failure` is set, any entries are of an earlier run."""
 
     head: Head
     entries: list[Entry]
@@ -87,49 +106,70 @@ class Records:
 
     def __init__(self, out: Path, kind: Kind = SEGMENT) -> None:
         self.folder = f"{out}/{OWN_FOLDER}/{kind.name}"
+        self.refusals = f"{self.folder}/refused"
+        """Holds a failure's record for each source whose name belongs to another."""
 
     def __iter__(self) -> Iterator[Record]:
-        """In the order of the tables, with one record in memory at a time."""
-        order = sorted((as_path_cell(h.name) + "/" * h.framed, h.name) for h in self.heads())
-        return (record for _, name in order if (record := self.get(name)))
+        """Refusals too, in the order of the tables, with one record in memory at a time."""
+        order = sorted(
+            (as_path_cell(head.name) + "/" * (head.framed and not head.failure), path)
+            for path, head in chain(_heads(self.folder), self.refused())
+        )
+        return (record for _, path in order if (record := _record(path)))
 
     def path(self, name: str) -> str:
         return f"{self.folder}/{key_of(name)}"
 
     def get(self, name: str) -> Record | None:
         """The record of the source with this name."""
-        if not (content := unseal(self.path(name))):
-            return None
-        entries, settings = json.loads(content.partition(b"\n")[2])
-        return Record(_head(content), [Entry(*entry) for entry in entries], settings)
+        return _record(self.path(name))
 
     def head(self, name: str) -> Head | None:
         return _head(content) if (content := unseal(self.path(name))) else None
 
     def heads(self) -> Iterator[Head]:
         """In no order."""
-        with suppress(FileNotFoundError), os.scandir(self.folder) as entries:
-            yield from (_head(content) for entry in entries if (content := unseal(entry.path)))
+        return (head for _, head in _heads(self.folder))
+
+    def refused(self) -> Iterator[tuple[str, Head]]:
+        """The path and head of each refusal."""
+        return _heads(self.refusals)
 
 
 def seal(content: bytes) -> bytes:
-    """The content, after a line that tells whether it is whole and of this format."""
-    return _seal_line(content) + b"\n" + content
+    """The content, after a line that gives its format and tells whether it is whole."""
+    return _seal_line(FORMAT, zlib.crc32(content)) + b"\n" + content
 
 
 def unseal(path: str) -> bytes | None:
-    """The content of a sealed file; None if it is absent, damaged or of another format."""
+    """The content of a sealed file; None if it is absent, damaged or of a later format."""
     try:
         with open(path, "rb", buffering=0) as file:
             line, _, content = file.read().partition(b"\n")
     except OSError:
         return None
-    return content if line == _seal_line(content) else None
+    checksum = zlib.crc32(content)
+    return content if line in (_seal_line(n, checksum) for n in range(FORMAT, 0, -1)) else None
 
 
-def _seal_line(content: bytes) -> bytes:
-    return b'{"format": %d, "crc32": %d}' % (FORMAT, zlib.crc32(content))
+def _seal_line(number: int, checksum: int) -> bytes:
+    return b'{"format": %d, "crc32": %d}' % (number, checksum)
+
+
+def _record(path: str) -> Record | None:
+    if not (content := unseal(path)):
+        return None
+    entries, settings = json.loads(content.partition(b"\n")[2])
+    return Record(_head(content), [Entry(*entry) for entry in entries], settings)
+
+
+def _heads(folder: str) -> Iterator[tuple[str, Head]]:
+    with suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder) as files:
+        yield from ((file.path, _head(content)) for file in files if (content := unseal(file.path)))
 
 
 def _head(content: bytes) -> Head:
-    return Head(*json.loads(content[: content.index(b"\n")].decode()))
+    """Format 1 has no traces, so its outputs get blank ones."""
+    head = Head(*json.loads(content[: content.index(b"\n")].decode()))
+    traces = head.traces or dict.fromkeys(head.outputs, Trace())
+    return head._replace(traces={output: Trace(*trace) for output, trace in traces.items()})

@@ -34,11 +34,20 @@ def write_tables(records: Iterable[Record], kind: Kind, folder: Path) -> None:
 
 def entries_of(record: Record, kind: Kind) -> list[Entry]:
     """A record's images; for a failed source, one that says so in the kind's first table."""
-    if not record.head.failure:
-        return record.entries
-    row = {"status": "failed", "message": record.head.failure}
-    row["method"] = record.settings.get("method", "")
-    return [Entry(record.head.name, [], {next(iter(kind.tables)): [row]})]
+    head, first = record.head, next(iter(kind.tables))
+    if head.failure:
+        kept = "; its earlier files are kept" * bool(record.entries)
+        row = {"status": "failed", "message": head.failure + kept}
+        row["method"] = record.settings.get("method", "")
+        return [Entry(head.name, [], {first: [row]})]
+    edited = set(head.edited)
+    return [_marked(entry, edited, first) for entry in record.entries] if edited else record.entries
+
+
+def _marked(entry: Entry, edited: set[str], table: str) -> Entry:
+    endings = [file.removeprefix(f"{entry.name}.") for file in entry.files if file in edited]
+    rows = [row | {"edited": " ".join(endings)} for row in entry.rows[table]]
+    return entry._replace(rows=entry.rows | {table: rows})
 
 
 def cell(value: object, column: str) -> object:

@@ -10,7 +10,7 @@ from plic_cli.settings import Levels
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
-    from plic_cli.types import Segmentation
+    from plic_cli.types import Image, Segmentation
 
 
 @dataclass(frozen=True)
@@ -26,16 +26,16 @@ class QuantizeTask(Task):
 
     def run(self, work: Work) -> Iterator[Result]:
         from plic_cli.formats.palette import palette_file
-        from plic_cli.quantize.levels import choose_levels, psnr
+        from plic_cli.quantize.levels import psnr
 
         for image, suffix in zip(work.scan.images, work.scan.suffixes, strict=True):
-            result = choose_levels(image, self.levels)
+            result = levels_of(image, self.levels, is_frame=bool(suffix))
             ending, content = palette_file(image, result)
             name, file = work.name + suffix, f".quantized.{ending}"
             summary = {
                 "status": "ok",
                 "k": result.k,
-                "psnr": psnr(image, result),
+                "psnr": psnr(image, result) if result.k else None,
                 "bytes": len(content),
                 "capped": bool(result.notes),
                 "file": name + file,
@@ -48,6 +48,13 @@ class QuantizeTask(Task):
                 "quantize-plic.csv": [asdict(score) for score in result.table],
             }
             yield Result(name, {file: content}, rows)
+
+
+def levels_of(image: "Image", levels: Levels, is_frame: bool) -> "Segmentation":
+    """A mask leaves the end slices of a volume all but empty, which must not fail the rest."""
+    from plic_cli.quantize.levels import choose_levels, one_level
+
+    return (is_frame and one_level(image)) or choose_levels(image, levels)
 
 
 def level_rows(scan: "Scan", result: "Segmentation") -> list[Row]:

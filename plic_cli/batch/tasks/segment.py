@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from plic_cli.batch.inputs.items import key_of
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Row, Task, Work
+from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import POTTS_METHODS, Settings
 
 if TYPE_CHECKING:
@@ -36,6 +37,10 @@ class SegmentTask(Task):
         model = self.model and key_of(self.model)
         outputs = {"tif": self.tif, "preview": self.preview}
         return settings | outputs | {"method": self._method, "model": model}
+
+    def extra_bytes(self, threads: int) -> int:
+        model = load_model(self.model)
+        return extra_bytes(self.segmentation, model.k if model else None, threads)
 
     def check(self) -> None:
         load_model(self.model)

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from plic_cli.batch.inputs.items import key_of
 from plic_cli.batch.store.kinds import TEXTURE
 from plic_cli.batch.task import Result, Row, Task, Work
-from plic_cli.batch.tasks.quantize import level_rows
+from plic_cli.batch.tasks.quantize import level_rows, levels_of
 from plic_cli.batch.tasks.segment import load_model, segment_scan
+from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import Levels, Settings
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ class TextureTask(Task):
         model = self.model and key_of(self.model)
         return asdict(self) | {"model": model, "distances": list(self.distances)}
 
+    def extra_bytes(self, threads: int) -> int:
+        return extra_bytes(self.segmentation, None, threads)
+
     def check(self) -> None:
         load_model(self.model)
 
@@ -62,7 +66,7 @@ class TextureTask(Task):
         for suffix, found, image, regions in frames:
             if found and found.roi is not None:
                 regions = found.roi.view("u1") if regions is None else regions * found.roi
-            result = found if found and self.model else self._levels_within(image, regions)
+            result = found if found and self.model else self._levels_within(image, regions, suffix)
             rows, lines = [], [MATRIX_HEADER]
             for texture in textures(result.labels, result.k, self.distances, regions, len(names)):
                 notes = (*scan.notes, *result.notes, *[NO_PAIRS] * (not texture.matrices))
@@ -74,16 +78,17 @@ class TextureTask(Task):
             tables = {"texture.csv": rows, "texture-levels.csv": level_rows(scan, result)}
             yield Result(work.name + suffix, {".cooccurrence.csv": "".join(lines).encode()}, tables)
 
-    def _levels_within(self, image: "Image", regions: "Array | None") -> "Segmentation":
+    def _levels_within(
+        self, image: "Image", regions: "Array | None", suffix: str
+    ) -> "Segmentation":
         """What lies outside the regions must not use up levels."""
         from plic_cli.methods.inputs import LEAST_PIXELS
-        from plic_cli.quantize.levels import choose_levels
 
         if regions is not None:
             inside = regions > 0 if image.valid is None else (regions > 0) & image.valid
             # A tiny or empty region, as in a slice without lung, gets its row all the same.
             image = replace(image, valid=inside) if inside.sum() >= LEAST_PIXELS else image
-        return choose_levels(image, self.levels)
+        return levels_of(image, self.levels, is_frame=bool(suffix))
 
     def _rows(self, texture: "Texture") -> Iterator[Row]:
         from plic_cli.measure.texture import averaged

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,7 +49,9 @@ class Cluster:
                 future.set_result(Outcome(failure="the workers that tried it died"))
             except RunError as error:
                 future.set_exception(error)
-            except BaseException as error:  # a lost scheduler cancels its futures
+            except CancelledError:
+                future.set_exception(self._lost(OSError("the scheduler was lost")))
+            except BaseException as error:
                 future.set_exception(self._lost(error))
             remote.release()
 
@@ -96,8 +98,9 @@ def connect(address: str, most_jobs: int | None) -> Iterator[Cluster]:
         from distributed import Client
     except ImportError as error:
         raise UsageError("--scheduler needs Dask: pip install 'plic-cli[cluster]'") from error
-    for name in ("distributed", "tornado"):  # they log with tracebacks what is then raised
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+    for name in ("distributed", "tornado", "asyncio"):  # they log tracebacks of what is raised
+        logger = logging.getLogger(name)  # its level would not do, as those below have their own
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except ValueError as error:

@@ -4,18 +4,17 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Protocol
 
 from plic_cli.batch.workers.worker import Job, Outcome, perform
 from plic_cli.errors import UsageError
-from plic_cli.formats import available_memory
+from plic_cli.formats import available_memory, control_groups
 from plic_cli.formats.memory import PROCESS_BYTES, TRIFLING_BYTES
 
-CPU_QUOTAS = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
-"""Where control groups of version 2 and 1 keep a container's quota and period."""
+CPU_QUOTAS = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
+"""Where control groups of version 2 and 1 keep a quota and period."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,12 +86,10 @@ def executor_for(
 
 
 def usable_cores() -> int:
-    """The cores that this process may run on, within a container's quota."""
+    """The cores that this process may run on, within any control group's quota."""
     affinity = getattr(os, "sched_getaffinity", None)
     limits = [len(affinity(0)) if affinity else os.cpu_count() or 1]
     for names in CPU_QUOTAS:
-        with suppress(OSError, ValueError):  # no such file, or "max"
-            text = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names)
-            quota, period = map(int, text.split())
-            limits += [math.ceil(quota / period)] if quota > 0 else []
+        quotas = control_groups.limits("cpu", *names)
+        limits += [math.ceil(quota / period) for quota, period in quotas if quota > 0]
     return min(limits)

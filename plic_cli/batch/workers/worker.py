@@ -1,11 +1,14 @@
 """Do one source, in whichever process is asked to. It writes only into the run's staging folder."""
 
+import math
 import os
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from plic_cli.batch.inputs.items import Item, digest
 from plic_cli.batch.store.folder import writing_to
@@ -13,7 +16,11 @@ from plic_cli.batch.store.records import Entry
 from plic_cli.batch.task import Task, Work
 from plic_cli.errors import PlicError, RunError
 from plic_cli.formats import ReadOptions
+from plic_cli.formats.memory import require_memory
 from plic_cli.settings import ALGORITHM
+
+if TYPE_CHECKING:
+    from plic_cli.formats import Scan
 
 _on_compiling: list[Callable[[], None]] = []
 """One for each job under way in this process."""
@@ -107,6 +114,7 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
     companions = {option: Path(path) for option, path in item.companions}
     read = replace(job.read, max_memory=job.memory) if job.memory else job.read
     scan = open_scan(item.source, read, companions.get("mask"), companions.get("edges"))
+    require_memory(_peak(job, scan), read.max_memory)
     stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
     for result in job.task.run(Work(item.name, scan, companions, job.threads)):
         for content in result.files.values():
@@ -118,10 +126,19 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
     return Outcome(entries, staged, digest(item.paths), item.companion_digest())
 
 
-def _memory_needed(job: Job) -> int:
-    from plic_cli.formats import estimate_memory, source_at
+def _peak(job: Job, scan: "Scan") -> int:
+    """The bytes that the task needs for the largest of a source's images."""
+    extra = job.task.extra_bytes(job.threads)
+    frames = {frame.raster: frame for frame in scan.frames}.values()
+    return max(frame.memory + extra * math.prod(frame.shape) for frame in frames)
 
-    needs = [estimate_memory(job.item.source, job.read)]
+
+def _memory_needed(job: Job) -> int:
+    from plic_cli.formats import estimate_memory, open_scan, source_at
+
+    needs = [0]
     with suppress(PlicError, OSError):
+        unlimited = replace(job.read, max_memory=sys.maxsize)
+        needs.append(_peak(job, open_scan(job.item.source, unlimited)))
         needs += [estimate_memory(source_at(Path(path))) for _, path in job.item.companions]
     return max(needs)

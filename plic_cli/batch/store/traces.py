@@ -1,0 +1,54 @@
+"""Tell plic's own files in an output folder from those that a person made or edited."""
+
+import errno
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from plic_cli.batch.inputs.items import digest, stamp
+
+BAD_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
+"""Errors that concern one output's name, and not the disk."""
+UNREADABLE = "unreadable"
+
+
+class Trace(NamedTuple):
+    """What is known of one output file."""
+
+    own: Sequence[str] = ()
+    """Digests of what plic wrote there. There are two while it replaces the file."""
+    seen: str = ""
+    """The digest of what was last found there. Records of format 1 have none."""
+    stamp: str = ""
+    """The file's size and dates when the record's rows last described it."""
+
+    @property
+    def edited(self) -> bool:
+        return bool(self.seen) and self.seen not in self.own
+
+
+def content_at(path: str) -> str:
+    """A digest, or nothing where there is nothing to lose.
+
+    An empty file is what a power cut leaves of one that was never flushed.
+    """
+    try:
+        if not os.lstat(path).st_size:
+            return ""
+    except OSError as error:
+        if error.errno in (errno.ENOENT, *BAD_NAME):
+            return ""
+        raise
+    try:
+        return digest([path]) if os.path.isfile(path) else UNREADABLE
+    except PermissionError:
+        return UNREADABLE
+
+
+def stamp_at(path: str) -> str:
+    """Empty if the file is missing or empty."""
+    try:
+        found = stamp([path])
+    except OSError:
+        return ""
+    return "" if found.startswith("0:") else found
