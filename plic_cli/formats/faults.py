@@ -9,30 +9,24 @@ from contextvars import ContextVar
 from plic_cli.errors import ImageError, PlicError
 
 LONGEST_CAUSE = 200
-MAKERS_TAG = "invalid data type"
-"""How tifffile speaks of a private tag that it skips, which harms no pixel."""
-LOGGERS = ("tifffile", "imagecodecs", "pydicom", "nibabel.global")
+LOGGERS = ("tifffile", "imagecodecs", "pydicom", "nibabel.global", "rasterio._env", "rasterio._err")
 
-_records: ContextVar[list[logging.LogRecord] | None] = ContextVar("records", default=None)
+_reading = ContextVar("reading", default=False)
 
 
-def _divert(record: logging.LogRecord) -> bool:
+def _is_let_through(record: logging.LogRecord) -> bool:
     """Keep a record from stderr while this thread reads a file, and only then."""
-    records = _records.get()
-    if records is not None:
-        records.append(record)
-    return records is None
+    return not _reading.get()
 
 
 for _name in LOGGERS:
-    logging.getLogger(_name).addFilter(_divert)
+    logging.getLogger(_name).addFilter(_is_let_through)
 
 
 @contextmanager
 def plain_errors(kind: str = "file") -> Iterator[None]:
     """Run library code on a file of this kind; any failure becomes an ImageError."""
-    records: list[logging.LogRecord] = []
-    token = _records.set(records)
+    token = _reading.set(True)
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
@@ -45,12 +39,7 @@ def plain_errors(kind: str = "file") -> Iterator[None]:
             raise ImageError(f"cannot be read: {error.strerror}") from error
         raise damaged(kind, str(error) or type(error).__name__) from error
     finally:
-        _records.reset(token)
-    for record in records:
-        # tifffile reports lost pages in its log alone, and returns what is left.
-        is_error = record.name == "tifffile" and record.levelno >= logging.ERROR
-        if is_error and MAKERS_TAG not in record.getMessage():
-            raise damaged(kind, record.getMessage().rpartition("> ")[2].rstrip("')"))
+        _reading.reset(token)
 
 
 def damaged(kind: str, cause: str) -> ImageError:

@@ -1,7 +1,6 @@
 """Lay a mask over a scan's frames, or say why it does not fit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import product
 
@@ -9,7 +8,7 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about
-from plic_cli.formats.raster import WHOLE, Key, Pixels, Placement, Raster
+from plic_cli.formats.raster import WHOLE, Key, Placement
 from plic_cli.formats.scan import Frame
 from plic_cli.types import Array
 
@@ -59,20 +58,6 @@ def fit_mask(
         part = tuple(frame.key[axis] for axis in whole.spatial)
         fitted.append(partial(cut, mask, _turn(mask, whole, name), part))
     return fitted
-
-
-def with_side_mask(raster: Raster, mask: Frame) -> Raster:
-    """Exclude the pixels that are 0 in any band of GDAL's .msk file."""
-    axes = list(zip(raster.axes, raster.shape, strict=True))
-    if mask.shape != (plane := tuple(n for axis, n in axes if axis in "YX")):
-        raise ImageError(f"it is {_size(mask)}, and the image is {'x'.join(map(str, plane))}")
-
-    def decode(key: Key) -> Pixels:
-        kept = [axis for axis, at in zip(axes, key, strict=True) if at == WHOLE]
-        valid = np.asarray(mask.decode().values.all(-1))
-        return raster.decode(key).within(valid.reshape([n if a in "YX" else 1 for a, n in kept]))
-
-    return replace(raster, decode=decode)
 
 
 def lay_over(values: Array, frame: Frame, image: Frame, name: str) -> Array:

@@ -1,30 +1,28 @@
 """NIfTI in and out. Arrays keep the file's (x, y, z) order."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-import imagecodecs
 import nibabel
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
-from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.raster import Key, Pixels, Placement, Raster, square_lengths
+from plic_cli.formats.pieces import Windowed, bytes_in, slabs, write_gzipped
+from plic_cli.formats.raster import Pixels, Placement, Raster, square_lengths
+from plic_cli.formats.runs import Run, raster_of
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.signatures import is_packed, open_unpacked, pair_partner
+from plic_cli.formats.sources import data_file
 from plic_cli.formats.units import METRES
-from plic_cli.formats.values import in_c_order, rescaled, rescaled_itemsize, split_doubtful_alpha
+from plic_cli.formats.values import rescaled, rescaled_itemsize, with_doubtful_alpha
 from plic_cli.types import Array
 
 AXES = "XYZTCTT"
 UNITS = {1: "m", 3: "um"}
 """By the header's code. Files that give none are in millimetres by custom."""
 LONGEST_NIFTI1_AXIS = 32767
-SQUARE = 1e-4
-"""Axes whose cosine is below this are at right angles, as a qform needs them to be."""
 
 _nib: Any = nibabel  # its header classes carry no types
 
@@ -32,24 +30,15 @@ _nib: Any = nibabel  # its header classes carry no types
 def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
     header, data_path = _header_and_data(paths[0])
     shape, dtype = header.get_data_shape(), header.get_data_dtype()
-    offset = header.get_data_offset()
     slope, intercept = header.get_slope_inter()
     slope, intercept = (1, 0) if slope is None or dtype.names else (slope, intercept or 0)
-    packed = is_packed(data_path)
-    end, size = offset + math.prod(shape) * dtype.itemsize, data_path.stat().st_size
-    if not packed and size < end:
-        raise damaged("NIfTI", f"it has {size} bytes, and its voxels end at {end}")
+    packing = "gzip" * is_packed(data_path)
+    run = Run(data_path, dtype, shape, header.get_data_offset(), packing, first_axis_fastest=True)
 
-    def decode(key: Key) -> Pixels:
-        with open_unpacked(data_path) as file:
-            proxy = _nib.arrayproxy.ArrayProxy(file, (shape, dtype, offset, 1, 0), mmap=False)
-            stored = proxy[key[: len(shape)]]
-            if packed:
-                file.read()  # only at its end does gzip check that the data are whole
-        if not dtype.names:
-            return Pixels(rescaled(stored, slope, intercept))
-        colours = structured_to_unstructured(stored)
-        return split_doubtful_alpha(colours) if len(dtype.names) == 4 else Pixels(colours)
+    def pixels(stored: Array) -> Pixels:
+        if dtype.names:
+            return Pixels(structured_to_unstructured(stored))
+        return Pixels(rescaled(stored, slope, intercept))
 
     axes = AXES[: len(shape)] + "C" * bool(dtype.names)
     unit = UNITS.get(int(header["xyzt_units"]) & 7, "mm")
@@ -60,19 +49,19 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
     # The header holds float32, and 0.7 should not come back as 0.699999988.
     lengths = [float(f"{length:.7g}") for length in square_lengths(steps[: len(shape)][:3])]
     is_placed = header["sform_code"] or header["qform_code"]
-    raster = Raster(
+    raster = raster_of(
+        run,
+        pixels,
         format="NIfTI",
         axes=axes,
         shape=(*shape, len(dtype.names)) if dtype.names else shape,
         itemsize=1 if dtype.names else rescaled_itemsize(dtype.itemsize, (slope, intercept)),
-        decode=decode,
-        lazy_axes=() if packed or dtype.names else tuple(range(2, len(shape))),
         spacing=(*lengths, *[None] * (len(axes) - len(lengths))),
         unit=unit,
         placement=Placement(affine[:3, 3] * to_mm, steps * to_mm, "patient") if is_placed else None,
         nifti_header=header,
     )
-    return [raster]
+    return [with_doubtful_alpha(raster, -1, -1) if len(dtype.names or ()) == 4 else raster]
 
 
 def _header_and_data(path: Path) -> tuple[Any, Path]:
@@ -87,38 +76,45 @@ def _header_and_data(path: Path) -> tuple[Any, Path]:
     if magic not in (kind.single_magic, kind.pair_magic):  # Analyze, which has no orientation
         header["qform_code"] = header["sform_code"] = header["xyzt_units"] = 0
         header["magic"] = kind.pair_magic
+        spm = _nib.Spm2AnalyzeHeader(block[: kind.sizeof_hdr], check=False)
+        if spm["origin"][:3].any():  # where SPM has noted one, labels must keep it
+            header.set_sform(spm.get_best_affine(), "aligned")
     if magic == kind.single_magic:
         header["vox_offset"] = header["vox_offset"] or kind.single_vox_offset
     elif path.suffix.lower() != ".hdr":
         raise damaged("NIfTI", "its header lacks the format's mark")
-    elif not (path := pair_partner(path)).is_file():
-        raise ImageError(f"its voxels should be in {path.name}, which is absent")
+    else:
+        path = data_file(path, pair_partner(path).name)
     header.check_fix()
     return header, path
 
 
-def nifti_bytes(array: Array, frame: Frame) -> bytes:
+def write_nifti(file: IO[bytes], array: Windowed, frame: Frame) -> None:
     """Gzipped. `array` has the frame's shape, or an axis of classes before that.
 
     The header is a new one, since a source's free text and extensions can name the patient.
     """
-    source = frame.raster.nifti_header
-    classes = array.shape[: array.ndim - len(frame.shape)]
-    if source is None:
-        array = array.T  # DICOM's (class, slice, row, column) backwards
+    source, count = frame.raster.nifti_header, len(frame.shape)
+    classes = array.shape[:-count]
+    order = list(range(len(array.shape)))
+    if source is None:  # (slice, row, column) backwards
+        sizes = (*frame.shape[::-1], 1)[: 3 if classes else count]
     else:
-        array = np.moveaxis(array, 0, -1) if classes else array
+        sizes, order[-count:] = frame.shape, order[: -count - 1 : -1]
         if max(frame.spatial) < 3:  # a slice keeps its place among x, y and z
-            count = 3 if classes else min(3, len(source.get_data_shape()))
-            sizes = [frame.raster.shape[i] if i in frame.spatial else 1 for i in range(count)]
-            array = array.reshape(*sizes, *classes)
+            axes = range(3 if classes else min(3, len(source.get_data_shape())))
+            sizes = tuple(frame.raster.shape[i] if i in frame.spatial else 1 for i in axes)
     is_wide = isinstance(source, _nib.Nifti2Header) or max(array.shape) > LONGEST_NIFTI1_AXIS
-    image = (_nib.Nifti2Image if is_wide else _nib.Nifti1Image)(in_c_order(array.T).T, None)
+    header = (_nib.Nifti2Header if is_wide else _nib.Nifti1Header)()
+    header.set_data_dtype(array.dtype)
+    header.set_data_shape((*sizes, *classes))
+    header["vox_offset"] = header.single_vox_offset
     if source is None:
-        _place_dicom(image.header, frame)
+        _place(header, frame)
     elif max(frame.spatial) < 3:
-        _copy_geometry(image.header, source, frame)
-    return bytes(imagecodecs.gzip_encode(image.to_bytes(), level=1))
+        _copy_geometry(header, source, frame)
+    head = header.binaryblock.ljust(header.single_vox_offset, b"\0")
+    write_gzipped(file, head, slabs(array, order), bytes_in(array))
 
 
 def _copy_geometry(header: Any, source: Any, frame: Frame) -> None:
@@ -133,14 +129,19 @@ def _copy_geometry(header: Any, source: Any, frame: Frame) -> None:
         header[f"srow_{axis}"] = [*s_row[:3], s_row @ corner]
 
 
-def _place_dicom(header: Any, frame: Frame) -> None:
-    header["pixdim"][1:4] = frame.spacing[::-1] if frame.spacing else 1
-    header.set_xyzt_units("mm" if frame.spacing else "unknown")
-    if frame.placement is None:
+def _place(header: Any, frame: Frame) -> None:
+    if frame.spacing:
+        to_mm = METRES[frame.raster.unit] / METRES["mm"]
+        header["pixdim"][1 : len(frame.shape) + 1] = np.multiply(frame.spacing[::-1], to_mm)
+        header.set_xyzt_units("mm")
+    if (place := frame.placement) is None:
         return
+    steps = place.steps[::-1]
+    if len(steps) == 2:
+        normal = np.cross(steps[0], steps[1])
+        steps = np.vstack([steps, normal / np.linalg.norm(normal)])
     affine = np.eye(4)
-    affine[:3, :3], affine[:3, 3] = frame.placement.steps[::-1].T, frame.placement.origin
+    affine[:3, :3], affine[:3, 3] = steps.T, place.origin
     header.set_sform(affine, "scanner")
-    directions = affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
-    if np.allclose(directions.T @ directions, np.eye(3), atol=SQUARE):
+    if not place.is_sheared:
         header.set_qform(affine, "scanner")

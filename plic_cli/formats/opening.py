@@ -12,10 +12,11 @@ from plic_cli.formats.faults import about, plain_errors
 from plic_cli.formats.framing import cut_frames
 from plic_cli.formats.memory import PROCESS_BYTES, require_memory
 from plic_cli.formats.options import ReadOptions
-from plic_cli.formats.raster import Raster
+from plic_cli.formats.raster import Raster, upright
 from plic_cli.formats.scan import Frame, Scan
+from plic_cli.formats.sides import KINDS_WITH_SIDES
 from plic_cli.formats.signatures import sniff
-from plic_cli.formats.sources import SIDE_MASK, Source, side_file, source_at, unsupported_suffix
+from plic_cli.formats.sources import Source, source_at, unsupported_suffix
 from plic_cli.types import Array
 
 READERS = {
@@ -138,13 +139,12 @@ def _rasters(source: Source, indices: bool) -> list[Raster]:
     reader = import_module(f"{__package__}.{READERS[kind]}")
     with plain_errors(kind):
         rasters: list[Raster] = reader.open_rasters(source.paths, indices)
-    if side_mask := side_file(source.paths, SIDE_MASK):
-        from plic_cli.formats.masks import with_side_mask
+        if kind in KINDS_WITH_SIDES and len(source.paths) > 1 and not rasters[0].annotated:
+            from plic_cli.formats.gis.annotations import annotated
 
-        with about(side_mask.name):
-            (mask, *_) = cut_frames(_rasters(source_at(side_mask), True), AS_STORED)
-            rasters = [with_side_mask(raster, mask) for raster in rasters]
-    return rasters
+            rasters = [annotated(raster, source.paths, kind) for raster in rasters]
+    # A map's place is that of the stored array, whatever the camera noted.
+    return [raster if raster.geo_tags else upright(raster) for raster in rasters]
 
 
 def _why_no_image(path: Path) -> str:

@@ -1,7 +1,10 @@
 """What Pillow reads rightly: JPEG, BMP, GIF, WebP, PBM, and palette or animated PNG."""
 
+import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -9,9 +12,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.bands import Bands
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.raster import Key, Pixels, Raster, upright
+from plic_cli.formats.raster import Key, Pixels, Raster
 from plic_cli.formats.values import split_alpha
 from plic_cli.types import Array
 
@@ -32,8 +34,6 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
         grey = keeps_indices or (_is_grey(picture) and (count == 1 or name != "GIF"))
         shape = (count, picture.height, picture.width, 1 if grey else 3)
         itemsize = 2 if picture.mode == "I;16" else 1
-        # Of a palette picture a side file describes the indices, and GDAL makes no-data clear.
-        bands = Bands() if picture.mode == "P" else Bands().updated(paths)
         exif = picture.info.get("exif", b"")
 
     def decode(_: Key) -> Pixels:
@@ -45,31 +45,45 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
             mode = picture.mode if as_stored else ("L" if grey else "RGB") + alpha
             frames = islice(ImageSequence.Iterator(picture), count)
             values = np.stack([_values(frame, mode) for frame in frames])
-        pixels = split_alpha(values) if values.shape[-1] in (2, 4) else Pixels(values)
-        return bands.apply(pixels)
+        return split_alpha(values) if values.shape[-1] in (2, 4) else Pixels(values)
 
     lossy = name == "JPEG" or (name == "WebP" and _is_lossy_webp(paths[0]))
     raster = Raster(
         format=name, axes="TYXC", shape=shape, itemsize=itemsize, decode=decode, lossy=lossy
     )
-    return [upright_by_exif(raster, exif)]
+    if name == "JPEG" and _has_appended_mask(paths[0]):
+        from plic_cli.formats.gis.annotations import annotated
+
+        raster = annotated(raster, paths, name)
+    return [with_exif(raster, exif)]
 
 
-def upright_by_exif(raster: Raster, exif: bytes) -> Raster:
-    """Turn a photo as a viewer would; and like a viewer, show it as stored if EXIF is broken."""
+def with_exif(raster: Raster, exif: bytes) -> Raster:
+    """Like a viewer, leave a photo as stored if its EXIF is broken."""
     tags = Image.Exif()
     try:
         tags.load(exif)
-        return upright(raster, tags.get(ExifTags.Base.Orientation))
+        return replace(raster, orientation=tags.get(ExifTags.Base.Orientation))
     except (SyntaxError, struct.error):
         return raster
 
 
-def _open(path: Path) -> Image.Image:
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
     try:
-        return Image.open(path)
+        with path.open("rb") as file, Image.open(file) as picture:
+            yield picture
     except UnidentifiedImageError as error:
         raise ImageError("its header is damaged, cut, or of an unsupported variant") from error
+
+
+def _has_appended_mask(path: Path) -> bool:
+    """GDAL puts a mask after the picture, and then the picture's length."""
+    with path.open("rb") as file:
+        size = file.seek(-4, os.SEEK_END)
+        length = int.from_bytes(file.read(), "little")
+        file.seek(max(length - 2, 0))
+        return size / 2 <= length < size and file.read(2) == END_OF_IMAGE
 
 
 def _check_finished(jpeg: bytes) -> None:

@@ -1,20 +1,27 @@
-"""PNG at its full depth, which Pillow would cut to 8 bits for colour."""
+"""PNG in and out. Pillow would cut colour to 8 bits, and needs the whole picture at once."""
 
 import os
 import struct
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import IO
 
 import imagecodecs
+import numpy as np
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.bands import Bands
 from plic_cli.formats.faults import damaged
+from plic_cli.formats.pieces import Windowed, slabs
 from plic_cli.formats.raster import Key, Pixels, Raster
 from plic_cli.formats.values import split_alpha
+from plic_cli.types import Array
 
 PALETTE = 3
 HAS_COLOUR = 2
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+LARGEST_PICTURE = 178_956_970
+"""In pixels. Pillow, and so most programs in Python, refuse a larger PNG."""
 
 
 def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
@@ -34,16 +41,38 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
         values = imagecodecs.png_decode(data).reshape(height, width, -1)
         if bits < 8:  # the decoder stretches these to 255
             values //= 255 // (2**bits - 1)
-        pixels = split_alpha(values) if values.shape[-1] in (2, 4) else Pixels(values)
-        return Bands().updated(paths).apply(pixels)
+        return split_alpha(values) if values.shape[-1] in (2, 4) else Pixels(values)
 
     shape = (height, width, 3 if colour & HAS_COLOUR else 1)
     raster = Raster(format="PNG", axes="YXC", shape=shape, itemsize=-(-bits // 8), decode=decode)
     if b"eXIf" in chunks:
-        from plic_cli.formats.pictures import upright_by_exif
+        from plic_cli.formats.pictures import with_exif
 
-        raster = upright_by_exif(raster, chunks[b"eXIf"])
+        raster = with_exif(raster, chunks[b"eXIf"])
     return [raster]
+
+
+def write_png(file: IO[bytes], array: Windowed, colours: Array | None = None) -> None:
+    """Grey values of 8 or 16 bits, or the colours that they stand for."""
+    has_palette = colours is not None and array.dtype == np.uint8
+    kind = PALETTE if has_palette else HAS_COLOUR * (colours is not None)
+    bits = 8 * array.dtype.itemsize if colours is None else 8
+    header = struct.pack(">IIBBBBB", *array.shape[::-1], bits, kind, 0, 0, 0)
+    file.write(SIGNATURE + _chunk(b"IHDR", header))
+    if has_palette:
+        file.write(_chunk(b"PLTE", np.asarray(colours).tobytes()))
+    packer = zlib.compressobj(1)
+    for slab in slabs(array):
+        values = slab if colours is None or has_palette else colours[slab]
+        rows = values.astype(f">u{bits // 8}", copy=False).reshape(len(slab), -1).view(np.uint8)
+        # Each row starts with its filter. That is none, since they only slow flat regions down.
+        if data := packer.compress(np.pad(rows, ((0, 0), (1, 0))).data):
+            file.write(_chunk(b"IDAT", data))
+    file.write(_chunk(b"IDAT", packer.flush()) + _chunk(b"IEND", b""))
+
+
+def _chunk(name: bytes, data: bytes) -> bytes:
+    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
 
 
 def _leading_chunks(path: Path) -> dict[bytes, bytes]:

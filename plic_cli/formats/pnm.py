@@ -27,9 +27,11 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
     def decode(_: Key) -> Pixels:
         count, is_text = math.prod(shape), variant < 4
-        with paths[0].open("rb") as file:
-            file.seek(header.end())
-            values = np.fromfile(file, np.uint16 if is_text else dtype, sep=" " * is_text)
+        data = paths[0].read_bytes()[header.end() :]
+        if is_text:
+            values = np.fromstring(data, np.uint16, sep=" ")
+        else:
+            values = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
         if values.size < count:
             raise damaged("PNM", f"it holds {values.size} of its {count} values")
         if values.size >= 2 * count:

@@ -1,7 +1,10 @@
 """What each format's reader delivers: a described array that is not yet decoded."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +12,14 @@ import numpy as np
 from plic_cli.types import Array
 
 Key = tuple[int | slice, ...]
-"""An index or WHOLE for each axis."""
+"""An index, a range or WHOLE for each axis."""
 WHOLE = slice(None)
 TiffTag = tuple[int, int, int, Any, bool]
+LPS_TO_RAS = np.array([-1, -1, 1])
+SQUARE = 1e-4
+"""Axes whose cosine is below this are at right angles, as NIfTI's qform and ITK need them."""
+SAMPLED_VALUES = 1 << 24
+"""Of a raster with more, a sample decides what needs a look at the values."""
 
 
 class Pixels(NamedTuple):
@@ -42,7 +50,20 @@ class Placement:
     steps: Array
     """A row for each axis of the array: how far one index moves in x, y and z."""
     system: str
-    """The coordinates: "patient" is RAS in millimetres; otherwise "EPSG:<code>" or "map"."""
+    """The coordinates: "patient" is RAS in millimetres; "map" is a map of unknown kind; any
+    other is a reference system, as "EPSG:<code>" or WKT."""
+
+    @property
+    def spacing(self) -> tuple[float | None, ...]:
+        """For each axis that moves in space."""
+        moves = [bool(step.any()) for step in self.steps]
+        lengths = reversed(square_lengths(self.steps[moves][::-1]))
+        return tuple(next(lengths) if is_spatial else None for is_spatial in moves)
+
+    @property
+    def is_sheared(self) -> bool:
+        directions = self.steps / np.linalg.norm(self.steps, axis=1, keepdims=True)
+        return not np.allclose(directions @ directions.T, np.eye(len(directions)), atol=SQUARE)
 
 
 def square_lengths(steps: Array) -> list[float]:
@@ -60,14 +81,23 @@ class Raster:
     shape: tuple[int, ...]
     itemsize: int
     decode: Callable[[Key], Pixels]
-    """Gets indices along the lazy axes only, so a reader without any can ignore the key."""
+    """Gets indices and ranges along the lazy axes only, so a reader without any can ignore them."""
     lazy_axes: tuple[int, ...] = ()
+    chunk: tuple[int, ...] | None = None
+    """The shape of the pieces that are decoded whole. None is 1 along each lazy axis."""
+    unpacked: "Callable[[Path], Raster] | None" = None
+    """For one compressed stream: the same raster with lazy axes, by way of this scratch file."""
     spacing: tuple[float | None, ...] | None = None
     """For each axis."""
     unit: str = ""
     placement: Placement | None = None
     geo_tags: tuple[TiffTag, ...] = ()
+    annotated: bool = False
+    """Whether GDAL has been asked for its place, mask, no-data and scale."""
     nifti_header: Any = None
+    orientation: int | None = None
+    """The EXIF code of a photo that is still to be turned upright."""
+    calibrated: bool = False
     lossy: bool = False
     notes: tuple[str, ...] = ()
     holes: tuple[Key, ...] = ()
@@ -80,27 +110,67 @@ class Raster:
     """Why the slices make no regular volume, so that only --slices can read them."""
     _held: list[tuple[Key, Pixels]] = field(default_factory=list, init=False, repr=False)
 
+    @property
+    def whole(self) -> Key:
+        return (WHOLE,) * len(self.shape)
+
+    def sample(self) -> list[Key]:
+        """The whole of a small raster, and pieces from all over a large one."""
+        if math.prod(self.shape) <= SAMPLED_VALUES:
+            return [self.whole]
+        parts = [
+            _spread(size, *((256, 6) if axis in "YX" else (1, 3)))
+            if i in self.lazy_axes
+            else [WHOLE]
+            for i, (axis, size) in enumerate(zip(self.axes, self.shape, strict=True))
+        ]
+        return list(product(*parts))
+
     def read(self, key: Key) -> Pixels:
         """Decode as little as the format allows, and hold it only if other frames will want it."""
         coarse = tuple(part if i in self.lazy_axes else WHOLE for i, part in enumerate(key))
-        rest = [i for i, part in enumerate(coarse) if part == WHOLE]
-        if self._held and self._held[0][0] == coarse:
-            pixels = self._held[0][1]
-        else:
+        pixels = next((held for at, held in self._held[:] if at == coarse), None)
+        if pixels is None:
             pixels = self.decode(coarse)
-            if any(key[i] != WHOLE and self.shape[i] > 1 for i in rest):
+            if math.prod(shape_of(coarse, self.shape)) > math.prod(shape_of(key, self.shape)):
                 self._held[:] = [(coarse, pixels)]
-        return pixels.map(lambda array: _part(array, [key[i] for i in rest]))
+        rest = [WHOLE if i in self.lazy_axes else key[i] for i in kept_axes(coarse)]
+        return pixels.map(lambda array: _part(array, rest))
+
+
+def kept_axes(key: Key) -> list[int]:
+    """The axes that are left after indexing."""
+    return [i for i, part in enumerate(key) if isinstance(part, slice)]
+
+
+def ranges_of(key: Key, shape: Sequence[int]) -> list[range]:
+    """The indices that a key takes along each axis."""
+    parts = zip(key, shape, strict=True)
+    return [range(n)[at] if isinstance(at, slice) else range(at, at + 1) for at, n in parts]
+
+
+def shape_of(key: Key, shape: Sequence[int]) -> tuple[int, ...]:
+    """The shape of what a key takes."""
+    ranges = ranges_of(key, shape)
+    return tuple(len(ranges[i]) for i in kept_axes(key))
+
+
+def _spread(size: int, length: int, count: int) -> list[slice]:
+    starts = np.unique(np.linspace(0, max(size - length, 0), count).astype(int))
+    return [slice(start, start + length) for start in starts.tolist()]
 
 
 def _part(array: Array, key: list[int | slice]) -> Array:
     """Validity has length 1 along the file's channels, even if --axes makes slices of those."""
     parts = zip(key, array.shape, strict=True)
-    return array[tuple(0 if size == 1 and at != WHOLE else at for at, size in parts)]
+    return array[
+        tuple(at if size > 1 else WHOLE if isinstance(at, slice) else 0 for at, size in parts)
+    ]
 
 
-def upright(raster: Raster, orientation: int | None) -> Raster:
+def upright(raster: Raster) -> Raster:
     """Turn a raster without lazy axes as its EXIF orientation, from 1 to 8, asks."""
+    orientation = raster.orientation
     if orientation is None or orientation not in range(2, 9):
         return raster
     y, x = raster.axes.index("Y"), raster.axes.index("X")

@@ -1,18 +1,23 @@
 """Encode a segmentation in its source's geometry. The same result gives the same bytes."""
 
-import struct
-import zlib
+import io
+import math
+from typing import IO
 
 import imagecodecs
 import numpy as np
 
 from plic_cli.formats.colours import label_colours
+from plic_cli.formats.pieces import Windowed
+from plic_cli.formats.png import LARGEST_PICTURE, write_png
 from plic_cli.formats.scan import Frame, Scan
 from plic_cli.types import Array, Segmentation
 
 ROI_INSIDE = np.uint8(255)
 """White, so that any viewer shows the region."""
-PNG_HEADER_BYTES = 33
+PREVIEW_SIDE = 4096
+"""Of an image that is too large for a PNG."""
+MEDICAL = ("NIfTI", "NRRD", "MetaImage", "MGH")
 
 
 def result_files(
@@ -20,13 +25,13 @@ def result_files(
 ) -> dict[str, bytes]:
     """The files for `scan.images[index]`, by suffix. The first is the main label file."""
     frame = scan.frames[index]
-    endings = _endings(frame, tif)
-    files = {f".labels.{end}": _encode(result.labels, frame, end, True) for end in endings}
+    endings = label_endings(frame, tif)
+    files = {f".labels.{end}": encode(result.labels, frame, end, True) for end in endings}
     if result.roi is not None:
-        files |= {f".roi.{end}": _encode(result.roi * ROI_INSIDE, frame, end) for end in endings}
+        files |= {f".roi.{end}": encode(result.roi * ROI_INSIDE, frame, end) for end in endings}
     if result.probabilities is not None:
         end = "nii.gz" if endings[0] == "nii.gz" else "tif"
-        files[f".probabilities.{end}"] = _encode(result.probabilities, frame, end)
+        files[f".probabilities.{end}"] = encode(result.probabilities, frame, end)
     if preview and result.labels.ndim == 2:
         files[".preview.png"] = _coloured_png(result.labels)
     elif preview:
@@ -44,40 +49,48 @@ def png_bytes(pixels: Array) -> bytes:
     return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1, filter=no_filter))
 
 
-def _endings(frame: Frame, tif: bool) -> list[str]:
-    source, flat = frame.raster.format, len(frame.shape) == 2
+def label_endings(frame: Frame, tif: bool = False) -> list[str]:
+    """The formats in which a frame's labels are written, the main one first."""
+    source, flat, place = frame.raster.format, len(frame.shape) == 2, frame.placement
+    is_medical = source in MEDICAL or (source == "DICOM" and not flat)
+    is_picture = flat and math.prod(frame.shape) <= LARGEST_PICTURE
     wanted = (
         ("tif", tif),
-        ("nii.gz", source == "NIfTI" or (source == "DICOM" and not flat)),
-        ("png", flat),
-        ("tif", bool(frame.raster.geo_tags) or not (flat or source in ("NIfTI", "DICOM"))),
+        ("nii.gz", is_medical),
+        ("nrrd", is_medical and source != "NIfTI" and not flat and place and place.is_sheared),
+        ("png", is_picture),
+        ("tif", frame.raster.geo_tags or not (is_picture or is_medical)),
     )
     return list(dict.fromkeys(ending for ending, applies in wanted if applies))
 
 
-def _encode(array: Array, frame: Frame, ending: str, zero_is_no_data: bool = False) -> bytes:
+def write(
+    file: IO[bytes], array: Windowed, frame: Frame, ending: str, labels: bool = False
+) -> None:
     """`array` has the frame's shape, or an axis of classes before that."""
     if ending == "tif":
-        from plic_cli.formats.tiff.writer import tiff_bytes
+        from plic_cli.formats.tiff.writer import write_tiff
 
-        return tiff_bytes(array, frame, zero_is_no_data)
-    if ending == "nii.gz":
-        from plic_cli.formats.nifti import nifti_bytes
+        write_tiff(file, array, frame, labels)
+    elif ending == "nii.gz":
+        from plic_cli.formats.nifti import write_nifti
 
-        return nifti_bytes(array, frame)
-    return png_bytes(array)
+        write_nifti(file, array, frame)
+    elif ending == "nrrd":
+        from plic_cli.formats.nrrd import write_nrrd
+
+        write_nrrd(file, array, frame)
+    else:
+        write_png(file, array)
+
+
+def encode(array: Array, frame: Frame, ending: str, labels: bool = False) -> bytes:
+    """The content of such a file."""
+    write(file := io.BytesIO(), array, frame, ending, labels)
+    return file.getvalue()
 
 
 def _coloured_png(labels: Array) -> bytes:
-    """A grey PNG given a palette: a third of the work of RGB, and Pillow need not be loaded."""
-    colours = label_colours(int(labels.max()))
-    if labels.dtype != np.uint8:
-        return png_bytes(colours[labels])
-    height, width = labels.shape
-    header = _chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 3, 0, 0, 0))
-    grey = png_bytes(labels)
-    return grey[:8] + header + _chunk(b"PLTE", colours.tobytes()) + grey[PNG_HEADER_BYTES:]
-
-
-def _chunk(name: bytes, data: bytes) -> bytes:
-    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+    step = 1 if labels.size <= LARGEST_PICTURE else -(-max(labels.shape) // PREVIEW_SIDE)
+    write_png(file := io.BytesIO(), labels[::step, ::step], label_colours(int(labels.max())))
+    return file.getvalue()

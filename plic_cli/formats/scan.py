@@ -180,6 +180,7 @@ class _Images(Sequence[Image]):
             values, valid, channels = frame.decode()
             spacing = frame.spacing
             edges = frame.edges() if frame.edges else None
-            image = Image(values, valid, spacing, frame.raster.unit if spacing else "", edges)
+            unit = frame.raster.unit if spacing else ""
+            image = Image(values, valid, spacing, unit, edges, frame.raster.calibrated)
             self._last = frame, image, channels or ()
         return self._last

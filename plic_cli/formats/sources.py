@@ -1,14 +1,14 @@
 """Sort a folder's files into images, sets of files that make one image, and clutter."""
 
-import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
 from plic_cli.errors import ImageError
+from plic_cli.formats.sides import SIDE_SUFFIXES, side_names
 
 IMAGE_SUFFIXES = (
     *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp"),
@@ -27,16 +27,14 @@ UNSUPPORTED_SUFFIXES = (
 )
 """Images that plic cannot read. They fail aloud, for passing over them would lose them."""
 PACKED_SUFFIXES = (".gz", ".bz2", ".xz", ".zst")
-SIDE_METADATA, SIDE_MASK = ".aux.xml", ".msk"
-"""What GDAL adds to an image's name, for the files that hold what the image itself cannot."""
 CLUTTER_SUFFIXES = (
     *(".txt", ".csv", ".tsv", ".json", ".xml", ".html", ".md", ".pdf", ".log", ".db", ".ini"),
-    *(".zip", ".py", ".tfw", ".pgw", ".jgw", ".wld", ".prj", ".ovr", ".msk", ".aux", ".rrd"),
+    *(".zip", ".py", ".prj", ".ovr", ".rrd", *SIDE_SUFFIXES),
     *(".tmp", ".part", ".partial", ".crdownload", ".bak", "~"),
 )
 """Never opened. Overviews, side masks, backups and unfinished downloads look like images inside."""
 RESULT_SUFFIXES = (
-    *(f".{kind}.{end}" for kind in ("labels", "roi") for end in ("png", "tif", "nii.gz")),
+    *(f".{kind}.{end}" for kind in ("labels", "roi") for end in ("png", "tif", "nii.gz", "nrrd")),
     *(".probabilities.tif", ".probabilities.nii.gz", ".preview.png"),
 )
 """Every key that `result_files` can return."""
@@ -111,11 +109,6 @@ def unsupported_suffix(path: Path) -> str:
     )
 
 
-def side_file(paths: Sequence[Path], suffix: str) -> Path | None:
-    """A source's side file of this kind."""
-    return next((path for path in paths[1:] if path.name == paths[0].name + suffix), None)
-
-
 def find_sources(
     files: Iterable[Path], named_outright: bool = False, probe: Callable[[Path], Probe] = probe
 ) -> list[Source]:
@@ -127,15 +120,16 @@ def find_sources(
     sources, unknown = [], []
     sets: dict[str, list[tuple[Path, Probe]]] = defaultdict(list)
     by_name = {path.name: path for path in files}
+    has_sides = any(name.lower().endswith(SIDE_SUFFIXES) for name in by_name)
     for name, path in sorted(by_name.items()):
         found = _by_name(path) or probe(path)
         if found.role == "member":
             sets[found.group].append((path, found))
-        elif found.role == "image" or named_outright:
-            has_sides = (
-                named_outright or name + SIDE_METADATA in by_name or name + SIDE_MASK in by_name
-            )
-            sources.append(_with_side_files(path) if has_sides else Source((path,), name))
+        elif named_outright:
+            sources.append(_with_side_files(path))
+        elif found.role == "image":
+            listed = by_name.__contains__
+            sources.append(_with_side_files(path, listed) if has_sides else Source((path,), name))
         elif found.role == "unknown":
             unknown.append(path)
     # A slice that is cut within its preamble has only its name to show what it was.
@@ -144,6 +138,14 @@ def find_sources(
     for members in sets.values():
         sources += _split_by_layout(members)
     return sorted(sources, key=lambda source: source.name)
+
+
+def data_file(header: Path, name: str) -> Path:
+    """The file that a header names for its values."""
+    path = header.parent / name
+    if not path.is_file():
+        raise ImageError(f"its values should be in {path.name}, which is absent")
+    return path
 
 
 def source_at(path: Path) -> Source:
@@ -156,11 +158,13 @@ def source_at(path: Path) -> Source:
     return sources[0]
 
 
-def _with_side_files(path: Path) -> Source:
+def _with_side_files(path: Path, exists: Callable[[str], bool] | None = None) -> Source:
     """As part of the source, they make its results stale when they change."""
-    suffixes = (SIDE_METADATA, SIDE_MASK) if _by_name(path) == IMAGE else ()
-    sides = [Path(f"{path}{suffix}") for suffix in suffixes]
-    return Source((path, *filter(os.path.isfile, sides)), path.name)
+    name = path.name
+    if _by_name(path) != IMAGE or ".nii" in name.lower():
+        return Source((path,), name)
+    sides = side_names(name, exists or (lambda side: path.with_name(side).is_file()))
+    return Source((path, *map(path.with_name, sides)), name)
 
 
 def _pattern(path: Path) -> str:

@@ -1,13 +1,17 @@
 """From stored numbers to the values that they stand for: rescale, layout, opacity, palette."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from plic_cli.formats.raster import Pixels
+from plic_cli.formats.raster import Key, Pixels, Raster
 from plic_cli.types import Array
 
 FLOAT32_STEPS = 2**21
 """Up to this many stored steps from zero, float32 errs by less than an eighth of a step."""
+NEARLY_LARGEST = 3.4028e38
+"""Programs cut float32's limits, their favourite no-data values, to as few as six digits."""
 DISPLAY_TABLE_SWEEPS = 6
 """Fire, Jet and their like cross a primary's range 4 times at most; a photo's palette, dozens."""
 
@@ -71,15 +75,41 @@ def split_alpha(values: Array, axis: int = -1, channel: int = -1) -> Pixels:
     return Pixels(values.take(numbers - 1, axis), valid, tuple(numbers.tolist()))
 
 
-def split_doubtful_alpha(values: Array, axis: int = -1, channel: int = -1) -> Pixels:
-    """For formats whose writers flag any fourth band as alpha, be it infrared or a stain.
+def split_doubtful_alpha(values: Array) -> Pixels:
+    """For formats whose writers flag any fourth band as alpha, be it infrared or a stain."""
+    return split_alpha(values) if _is_opacity([values], -1, -1) else Pixels(values)
 
-    True opacity is mostly full wherever it is not 0, and measurements are not.
-    """
-    band = values.take(channel, axis)
-    lit = np.count_nonzero(band)
-    is_alpha = 2 * np.count_nonzero(band == band.max()) > lit if lit else not values.any()
-    return split_alpha(values, axis, channel) if is_alpha else Pixels(values)
+
+def with_doubtful_alpha(raster: Raster, axis: int, channel: int) -> Raster:
+    """The same for a raster, with one verdict for all its parts. `axis` counts from the end."""
+    verdict: list[bool] = []
+
+    def decode(key: Key) -> Pixels:
+        pixels = raster.decode(key)
+        if not verdict:
+            pieces = [pixels if at == key else raster.decode(at) for at in raster.sample()]
+            verdict.append(_is_opacity([piece.values for piece in pieces], axis, channel))
+        return split_alpha(pixels.values, axis, channel) if verdict[0] else pixels
+
+    return replace(raster, decode=decode, unpacked=None)
+
+
+def _is_opacity(pieces: list[Array], axis: int, channel: int) -> bool:
+    """True opacity is mostly full wherever it is not 0, and measurements are not."""
+    band = np.concatenate([piece.take(channel, axis).ravel() for piece in pieces])
+    if lit := np.count_nonzero(band):
+        return bool(2 * np.count_nonzero(band == band.max()) > lit)
+    return not any(piece.any() for piece in pieces)
+
+
+def equal_to(stored: Array, value: float) -> Array:
+    """Where an array holds a no-data value, as people and programs write those."""
+    if np.isnan(value):
+        return np.asarray(np.isnan(stored))
+    if stored.dtype == np.float32 and abs(value) >= NEARLY_LARGEST:
+        return stored >= NEARLY_LARGEST if value > 0 else stored <= -NEARLY_LARGEST
+    # numpy compares a Python number in the array's own type, where alone -9999.9 matches.
+    return np.asarray(stored == (int(value) if value.is_integer() else value))
 
 
 def is_display_table(colours: Array) -> bool:

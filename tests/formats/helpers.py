@@ -1,12 +1,14 @@
-"""Short ways to read a file as the command would, and to write DICOM."""
+"""Short ways to read a file as the command would, and to write maps and DICOM."""
 
 import numpy as np
+import rasterio
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
 from plic_cli.formats import ReadOptions, open_scan, result_files, source_at
 from plic_cli.types import Segmentation
 
+UTM = rasterio.Affine(10, 0, 500_000, 0, -20, 4_600_000)
 AXIAL = (1, 0, 0, 0, 1, 0)
 SAGITTAL = (0, 1, 0, 0, 0, -1)
 OBLIQUE = (0.8, 0.6, 0, -0.36, 0.48, -0.8)
@@ -39,6 +41,20 @@ def write_results(folder, opened, labels, index=0, tif=False, **more):
     for suffix, data in files.items():
         (folder / f"x{suffix}").write_bytes(data)
     return {suffix: folder / f"x{suffix}" for suffix in files}
+
+
+def create(path, bands, **options):
+    count, height, width = bands.shape
+    options = {"driver": "GTiff", "crs": "EPSG:32633", "transform": UTM} | options
+    return rasterio.open(
+        path, "w", count=count, height=height, width=width, dtype=bands.dtype, **options
+    )
+
+
+def save_map(path, bands, **options):
+    with create(path, bands, **options) as file:
+        file.write(bands)
+    return path
 
 
 def dicom(pixels, **tags):

@@ -9,24 +9,9 @@ from rasterio.warp import transform as project
 
 from plic_cli.errors import ImageError
 from plic_cli.formats import find_sources
-from tests.formats.helpers import assert_values, image, scan, write_results
+from tests.formats.helpers import UTM, assert_values, create, image, save_map, scan, write_results
 
-UTM = Affine(10, 0, 500_000, 0, -20, 4_600_000)
 ALBERS = "+proj=aea +lat_1=20 +lat_2=60 +lat_0=40 +lon_0=-96 +ellps=GRS80 +units=us-ft"
-
-
-def create(path, bands, **options):
-    count, height, width = bands.shape
-    options = {"driver": "GTiff", "crs": "EPSG:32633", "transform": UTM} | options
-    return rasterio.open(
-        path, "w", count=count, height=height, width=width, dtype=bands.dtype, **options
-    )
-
-
-def save(path, bands, **options):
-    with create(path, bands, **options) as file:
-        file.write(bands)
-    return path
 
 
 @pytest.fixture
@@ -46,7 +31,7 @@ def bands(rng):
     ],
 )
 def test_results_lie_where_the_scene_does(tmp_path, bands, rng, options):
-    path = save(tmp_path / ("a.jp2" if "quality" in options else "a.tif"), bands, **options)
+    path = save_map(tmp_path / ("a.jp2" if "quality" in options else "a.tif"), bands, **options)
     assert_values(image(path), np.moveaxis(bands, 0, -1))
     labels, chances = bands[0] % 3, rng.random((2, 32, 48), "f4")
     files = write_results(
@@ -68,7 +53,7 @@ def test_control_points_are_given_back(tmp_path, bands):
     points = [
         GroundControlPoint(r, c, 10 + c / 99, 50 - r / 99) for r, c in ((0, 0), (9, 0), (0, 9))
     ]
-    path = save(tmp_path / "a.tif", bands, transform=None, crs="EPSG:4326", gcps=points)
+    path = save_map(tmp_path / "a.tif", bands, transform=None, crs="EPSG:4326", gcps=points)
     files = write_results(tmp_path / "out", scan(path), bands[0] % 3)
     with rasterio.open(files[".labels.tif"]) as result:
         assert [(p.x, p.y) for p in result.gcps[0]] == [(p.x, p.y) for p in points]
@@ -85,7 +70,7 @@ def test_control_points_are_given_back(tmp_path, bands):
     ],
 )
 def test_pixel_sizes_are_metres_on_the_ground(tmp_path, bands, crs, transform):
-    found = image(save(tmp_path / "a.tif", bands, crs=crs, transform=transform))
+    found = image(save_map(tmp_path / "a.tif", bands, crs=crs, transform=transform))
     xs, ys = zip(*(transform @ at for at in ((24, 16), (24, 17), (25, 16))), strict=True)
     (lon,), (lat,) = project(crs, "EPSG:4326", xs[:1], ys[:1])
     local = f"+proj=aeqd +lat_0={lat} +lon_0={lon} +datum=WGS84"
@@ -104,7 +89,7 @@ def test_pixel_sizes_are_metres_on_the_ground(tmp_path, bands, crs, transform):
 def test_no_data_excludes_pixels_and_an_empty_band(tmp_path, bands, dtype, no_data, interleave):
     bands = bands.astype(dtype)
     bands[:, :5] = bands[2, 9, 9] = bands[1] = no_data
-    opened = scan(save(tmp_path / "a.tif", bands, nodata=no_data, interleave=interleave))
+    opened = scan(save_map(tmp_path / "a.tif", bands, nodata=no_data, interleave=interleave))
     expected = np.ones((32, 48), bool)
     expected[:5] = expected[9, 9] = False
     np.testing.assert_array_equal(opened.images[0].valid, expected)
@@ -134,17 +119,17 @@ def test_an_internal_mask_and_a_scale_are_applied(tmp_path, bands, interleave):
 
 
 def test_a_mask_must_lie_on_the_scene(tmp_path, bands):
-    path, mask = save(tmp_path / "a.tif", bands), bands[:1] % 2
-    np.testing.assert_array_equal(image(path, save(tmp_path / "m.tif", mask)).valid, mask[0])
+    path, mask = save_map(tmp_path / "a.tif", bands), bands[:1] % 2
+    np.testing.assert_array_equal(image(path, save_map(tmp_path / "m.tif", mask)).valid, mask[0])
     with create(tmp_path / "m.tif", mask) as file:
         file.update_tags(AREA_OR_POINT="Point")
         file.write(mask)
     np.testing.assert_array_equal(image(path, tmp_path / "m.tif").valid, mask[0])
-    shifted = save(tmp_path / "m.tif", mask, transform=UTM @ Affine.translation(1, 0))
+    shifted = save_map(tmp_path / "m.tif", mask, transform=UTM @ Affine.translation(1, 0))
     with pytest.raises(ImageError, match=r"m.tif lies at \(500015, .* image at \(500005, "):
         scan(path, shifted)
     with pytest.raises(ImageError, match=r"EPSG:32634.*EPSG:32633"):
-        scan(path, save(tmp_path / "m.tif", mask, crs="EPSG:32634"))
+        scan(path, save_map(tmp_path / "m.tif", mask, crs="EPSG:32634"))
 
 
 def assert_as_gdal_reads(path):
@@ -165,14 +150,14 @@ def assert_as_gdal_reads(path):
 def test_lerc_keeps_its_nan(tmp_path, bands, compress, layout, count):
     values = bands[:count].astype("f4")
     values[:, 5:20, 30:40] = values[0, 25, :9] = np.nan
-    path = save(tmp_path / "a.tif", values, compress=compress, nodata=np.nan, **layout)
+    path = save_map(tmp_path / "a.tif", values, compress=compress, nodata=np.nan, **layout)
     assert_as_gdal_reads(path)
 
 
 @pytest.mark.parametrize(("dtype", "tag"), [("f4", -3.40282e38), ("f8", np.finfo("f8").min)])
 def test_the_lowest_float_is_no_data_even_if_its_tag_is_rounded(tmp_path, bands, dtype, tag):
     values = np.where(bands < 30, np.finfo(dtype).min, bands).astype(dtype)
-    assert_as_gdal_reads(save(tmp_path / "a.tif", values, nodata=tag))
+    assert_as_gdal_reads(save_map(tmp_path / "a.tif", values, nodata=tag))
 
 
 @pytest.mark.parametrize("profile", ["GDALGeoTIFF", "GeoTIFF"], ids=["inside", "beside"])
@@ -188,9 +173,9 @@ def test_a_blank_colour_needs_every_band(tmp_path, bands, profile):
 @pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
 def test_no_data_in_a_side_file(tmp_path, bands):
     options = {"driver": "JP2OpenJPEG", "reversible": True, "quality": 100, "nodata": 7}
-    assert_as_gdal_reads(save(tmp_path / "a.jp2", bands[:3].astype("u2"), **options))
+    assert_as_gdal_reads(save_map(tmp_path / "a.jp2", bands[:3].astype("u2"), **options))
     for name, driver in (("a.tif", "GTiff"), ("a.png", "PNG"), ("a.jpg", "JPEG")):
-        path = save(
+        path = save_map(
             tmp_path / name, bands[:1] * 0 + (np.arange(48) > 15) * np.uint8(9), driver=driver
         )
         (tmp_path / f"{name}.aux.xml").write_text(
@@ -215,7 +200,7 @@ def test_a_side_mask_is_part_of_its_image(tmp_path, bands, interleave):
     assert_as_gdal_reads(path)
     for sources in (find_sources(tmp_path.iterdir()), find_sources([path], named_outright=True)):
         assert [source.paths for source in sources] == [(path, tmp_path / "a.tif.msk")]
-    save(tmp_path / "b.tif", bands[:1, :9]).replace(tmp_path / "a.tif.msk")
+    save_map(tmp_path / "b.tif", bands[:1, :9]).replace(tmp_path / "a.tif.msk")
     with pytest.raises(ImageError, match=r"a\.tif\.msk: it is 9x48.*32x48"):
         image(path)
 
@@ -224,7 +209,7 @@ def test_a_side_mask_is_part_of_its_image(tmp_path, bands, interleave):
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
 @pytest.mark.parametrize("options", [{}, {"photometric": "minisblack"}])
 def test_jpeg_compression_leaves_bands_as_they_are(tmp_path, bands, count, interleave, options):
-    path = save(
+    path = save_map(
         tmp_path / "a.tif", bands[:count], compress="jpeg", interleave=interleave, **options
     )
     with rasterio.open(path) as file:

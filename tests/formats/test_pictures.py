@@ -65,7 +65,7 @@ def test_a_transparent_colour_excludes_its_pixels(tmp_path, rng, mode):
     np.testing.assert_array_equal(image(tmp_path / "a.png").valid, grey != 3)
 
 
-@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp", "a.tif"])
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.webp"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_photos_stand_upright(tmp_path, rng, name, orientation):
     exif = Image.Exif()

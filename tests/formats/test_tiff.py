@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 import SimpleITK
@@ -244,3 +246,50 @@ def test_itk_s_millimetres_come_back(tmp_path):
     SimpleITK.WriteImage(picture, tmp_path / "a.tif")
     found = image(tmp_path / "a.tif")
     assert (found.spacing, found.unit) == (pytest.approx((0.8, 0.5)), "mm")
+
+
+@pytest.mark.parametrize("orientation", [3, 6])
+def test_the_orientation_tag_turns_nothing(path, volume, orientation):
+    tifffile.imwrite(path, volume[0], extratags=[(274, "H", 1, orientation, True)], metadata=None)
+    assert_values(image(path), tifffile.imread(path))
+
+
+def test_a_scan_has_its_own_pixel_size_and_not_its_overview_s(tmp_path, volume):
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
+        for name, size in (("overview", 8), ("scan", 0.25), ("scan", 0.5)):
+            sizes = {"PhysicalSizeX": size, "PhysicalSizeY": size}
+            tiff.write(volume[0], metadata={"Name": name, "axes": "YX", **sizes})
+    assert [each.spacing[0] for each in scan(tmp_path / "a.ome.tif").images] == [0.25, 0.5]
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"metadata": None}, {"imagej": True}, {"ome": True, "metadata": {"axes": "ZYX"}}],
+)
+def test_a_stack_cut_anywhere_fails_or_is_whole(path, volume, options, compression):
+    volume = volume[:, :6, :8]
+    tifffile.imwrite(path, volume, compression=compression, **options)
+    data, whole = path.read_bytes(), image(path).values
+    for size in range(4, len(data), 23):
+        path.write_bytes(data[:size])
+        with contextlib.suppress(ImageError):
+            assert_values(image(path), whole)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"rowsperstrip": 5, "compression": "lzw", "predictor": True, "byteorder": ">"},
+        {"tile": (16, 16), "compression": "zstd"},
+        {"volumetric": True, "tile": (2, 16, 16)},
+    ],
+)
+def test_windows_are_parts_of_the_whole(path, volume, rng, options):
+    tifffile.imwrite(path, volume, **options)
+    raster = scan(path).frames[0].raster
+    assert raster.lazy_axes == (0, 1, 2)
+    for _ in range(20):
+        key = tuple(slice(*np.sort(rng.choice(n + 1, 2, replace=False))) for n in volume.shape)
+        np.testing.assert_array_equal(raster.decode(key).values, volume[key])

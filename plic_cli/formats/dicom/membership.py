@@ -50,6 +50,9 @@ def probe_dicom(path: Path) -> Probe:
         return IMAGE if claims else UNKNOWN
     series = dataset.get("SeriesInstanceUID")
     is_localiser = "LOCALIZER" in (dataset.get("ImageType") or ())
+    if joint := dataset.get("ConcatenationUID"):  # one multi-frame image, cut into several files
+        digest = hashlib.sha256(str(joint).encode()).hexdigest()
+        return Probe("member", digest, place=str(dataset.get("InConcatenationNumber") or ""))
     if not series or is_localiser or int(dataset.get("NumberOfFrames") or 1) > 1:
         return IMAGE
     (plane,) = planes_of(dataset, path)

@@ -8,7 +8,8 @@ import numpy as np
 from pydicom import Dataset
 from pydicom.datadict import keyword_dict
 
-Numbers = tuple[float, ...]
+from plic_cli.formats.dicom.dimensions import Index, frame_indices
+from plic_cli.formats.dicom.sizes import Numbers, pixel_spacing
 
 MOMENT_TAGS = (
     ("FrameContentSequence", "TemporalPositionIndex"),
@@ -43,6 +44,7 @@ class Plane:
     slope: float
     intercept: float
     moment: Numbers
+    index: Index = Index()  # noqa: RUF009
 
     @property
     def normal(self) -> Any:
@@ -55,21 +57,27 @@ def planes_of(dataset: Dataset, path: Path) -> list[Plane]:
     count = int(dataset.get("NumberOfFrames") or 1)
     shared = list(dataset.get("SharedFunctionalGroupsSequence") or ())
     own = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    indices = frame_indices(dataset, count) if count > 1 else [Index()]
     if len(own) >= count:
         planes = [_plane(dataset, [own[frame], *shared], path) for frame in range(count)]
     else:
-        planes = _spread(_plane(dataset, shared, path), count, dataset)
+        planes = _spread(_plane(dataset, shared, path), indices, dataset)
     if count == 1:
         return planes
-    return [replace(plane, frame=n, number=n, location=None) for n, plane in enumerate(planes)]
+    before = int(dataset.get("ConcatenationFrameOffsetNumber") or 0)
+    return [
+        replace(plane, frame=n, number=index.slice or before + n, location=None, index=index)
+        for n, (plane, index) in enumerate(zip(planes, indices, strict=True))
+    ]
 
 
-def _spread(first: Plane, count: int, dataset: Dataset) -> list[Plane]:
+def _spread(first: Plane, indices: list[Index], dataset: Dataset) -> list[Plane]:
     """A classic header places its first frame, and may say how far the others are from that."""
-    if count == 1:
+    if (count := len(indices)) == 1:
         return [first]
-    offsets = dataset.get("GridFrameOffsetVector") or np.arange(count) * (first.depth or np.nan)
-    offsets = np.array(offsets, float) - float(offsets[0])
+    places = np.array([index.slice or n for n, index in enumerate(indices, 1)]) - 1
+    stated = np.array(dataset.get("GridFrameOffsetVector") or (), float)
+    offsets = stated - stated[0] if len(stated) else places * (first.depth or np.nan)
     if first.position is None or len(offsets) != count or not np.isfinite(offsets).all():
         return [replace(first, position=None)] * count
     return [replace(first, position=tuple(first.position + z * first.normal)) for z in offsets]
@@ -105,7 +113,7 @@ def _plane(dataset: Dataset, groups: list[Dataset], path: Path) -> Plane:
         position=position,
         orientation=orientation,
         location=number("", "SliceLocation"),
-        spacing=numbers(measures, "PixelSpacing", 2) or numbers("", "ImagerPixelSpacing", 2),
+        spacing=pixel_spacing(dataset, numbers),
         depth=number(measures, "SpacingBetweenSlices") or number(measures, "SliceThickness"),
         slope=number(rescale, "RescaleSlope") or number("", "DoseGridScaling") or 1.0,
         intercept=number(rescale, "RescaleIntercept") or 0.0,

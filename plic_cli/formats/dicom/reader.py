@@ -10,16 +10,15 @@ from plic_cli.errors import ImageError
 from plic_cli.formats.dicom.membership import PROJECTIONS, has_pixels, object_class, read_dataset
 from plic_cli.formats.dicom.pixels import decode_planes, palette
 from plic_cli.formats.dicom.planes import Plane, planes_of
-from plic_cli.formats.dicom.stacking import Grid, stack
+from plic_cli.formats.dicom.stacking import Grid, separate, stack
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.raster import WHOLE, Key, Pixels, Placement, Raster
+from plic_cli.formats.raster import LPS_TO_RAS, WHOLE, Key, Pixels, Placement, Raster
 from plic_cli.formats.sources import SAME_DIRECTION
 from plic_cli.formats.values import rescaled_itemsize
 
-LPS_TO_RAS = np.array([-1, -1, 1])
 CINE_TAGS = ("FrameTime", "FrameTimeVector", "CineRate")
-NOTABLE_TILT = 0.1
-"""In degrees."""
+UNCALIBRATED = ("US", "CNTS", "CPS", "PROPCNTS", "PROPCPS", "NONE")
+"""Rescale types and units that stand for no physical quantity."""
 
 
 def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
@@ -27,8 +26,18 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
     _check_is_image(dataset)
     planes = planes_of(dataset, paths[0])
     planes += [plane for path in paths[1:] for plane in planes_of(read_dataset(path), path)]
-    is_film = len(paths) == 1 and _is_film(dataset, planes)
-    grid = Grid([[plane] for plane in planes]) if is_film else stack(planes)
+    if "ConcatenationUID" in dataset and len(paths) < dataset.get("InConcatenationTotalNumber", 0):
+        raise ImageError(
+            f"only {len(paths)} of its {dataset.InConcatenationTotalNumber} files are here"
+        )
+    return [_raster(dataset, part, len(paths) > 1, indices) for part in separate(planes)]
+
+
+def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: bool) -> Raster:
+    if not in_series and _is_film(dataset, planes):
+        grid = Grid([[plane] for plane in sorted(planes, key=lambda plane: plane.index.moment)])
+    else:
+        grid = stack(planes)
     cells = np.array(grid.planes, object)
     colours = None if indices else palette(dataset)
     channels = dataset.get("SamplesPerPixel", 1) if colours is None else 3
@@ -36,27 +45,27 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
     def decode(key: Key) -> Pixels:
         wanted = np.asarray(cells[key[:2]])
-        pixels = decode_planes(wanted.ravel().tolist(), plane_shape, colours, len(paths) > 1)
+        pixels = decode_planes(wanted.ravel().tolist(), plane_shape, colours, in_series)
         return pixels.map(lambda array: array.reshape(wanted.shape + array.shape[1:]))
 
     first = planes[0]
     rescales = [(plane.slope, plane.intercept) for plane in planes]
     holes = np.argwhere(np.equal(cells, np.array(None))).tolist()
-    raster = Raster(
+    return Raster(
         format="DICOM",
         axes="TZYXC",
         shape=cells.shape + plane_shape,
         itemsize=rescaled_itemsize(-(-dataset.BitsAllocated // 8), rescales),
         decode=decode,
-        lazy_axes=(0, 1) if len(paths) > 1 else (),
+        lazy_axes=(0, 1) if in_series else (),
         spacing=(None, _slice_spacing(grid, first), *(first.spacing or (None, None)), None),
         unit="mm",
         placement=_placement(grid, first),
+        calibrated=_is_calibrated(dataset),
         notes=(*grid.notes, *_oddities(dataset, grid, first)),
         holes=tuple((t, z, WHOLE, WHOLE, WHOLE) for t, z in holes),
         volume_doubt=grid.doubt,
     )
-    return [raster]
 
 
 def _check_is_image(dataset: Dataset) -> None:
@@ -69,6 +78,18 @@ def _check_is_image(dataset: Dataset) -> None:
         raise ImageError("tiled whole-slide DICOM is not supported; convert it to TIFF")
 
 
+def _is_calibrated(dataset: Dataset) -> bool:
+    """Hounsfield units, activity, uptake or dose."""
+    modality = dataset.get("Modality")
+    if modality == "CT":
+        is_scout = "LOCALIZER" in (dataset.get("ImageType") or ())
+        is_rescaled = "RescaleSlope" in dataset or "SharedFunctionalGroupsSequence" in dataset
+        return is_rescaled and not is_scout and dataset.get("RescaleType") not in UNCALIBRATED
+    if modality == "PT":
+        return dataset.get("Units") not in UNCALIBRATED
+    return bool(modality == "RTDOSE" or dataset.get("Units") == "BQML")
+
+
 def _is_film(dataset: Dataset, planes: list[Plane]) -> bool:
     """Whether one file's frames follow each other in time or angle, and not in depth."""
     if all(plane.orientation and plane.position for plane in planes):
@@ -77,7 +98,7 @@ def _is_film(dataset: Dataset, planes: list[Plane]) -> bool:
         if turns or "PerFrameFunctionalGroupsSequence" in dataset:
             return bool(turns)
     if dataset.get("Modality") == "NM":  # only a reconstruction has slices
-        return "RECON" not in str(dataset.get("ImageType"))
+        return "RECON" not in str(dataset.get("ImageType")) and planes[0].index.slice is None
     is_projection = dataset.get("Modality") in PROJECTIONS and planes[0].position is None
     return len(planes) > 1 and (is_projection or any(dataset.get(tag) for tag in CINE_TAGS))
 
@@ -94,8 +115,9 @@ def _placement(grid: Grid, plane: Plane) -> Placement | None:
         return None
     steps = np.zeros((5, 3))
     steps[1] = 0 if grid.step is None else grid.step
-    steps[2] = np.multiply(plane.orientation[3:], plane.spacing[0])
-    steps[3] = np.multiply(plane.orientation[:3], plane.spacing[1])
+    # Rounded cosines are not quite at right angles, so take the nearest that are.
+    left, _, right = np.linalg.svd(np.reshape(plane.orientation, (2, 3)), full_matrices=False)
+    steps[2:4] = (left @ right)[::-1] * np.array(plane.spacing)[:, None]
     return Placement(grid.origin * LPS_TO_RAS, steps * LPS_TO_RAS, "patient")
 
 
@@ -106,6 +128,6 @@ def _oddities(dataset: Dataset, grid: Grid, plane: Plane) -> list[str]:
     if grid.step is not None and len(grid.step) == 3:
         sideways = np.linalg.norm(np.cross(grid.step, plane.normal))
         tilt = np.degrees(np.arctan2(sideways, grid.step @ plane.normal))
-        if tilt > NOTABLE_TILT:
-            notes.append(f"the gantry is tilted by {tilt:.1f} degrees: the labels' grid is sheared")
+        if not np.isclose(tilt, 0):
+            notes.append(f"the gantry is tilted by {tilt:.3g} degrees: the labels' grid is sheared")
     return notes

@@ -15,6 +15,8 @@ OFF_GRID = 0.25
 """How far, in steps, a slice may lie from its place. Positions are often rounded to 0.1 mm."""
 MOST_MISSING = 0.75
 """With a larger share of empty places, the files are a few samples and no volume."""
+ROUNDINGS = (1, 2, 3)
+"""The decimals to which scanners and anonymisers cut positions."""
 MOST_LISTED = 5
 
 
@@ -49,13 +51,53 @@ def stack(planes: Sequence[Plane]) -> Grid:
             notes.append(f"its slices have no positions, and are ordered by {tag}")
     order = np.argsort(depths, kind="stable")
     levels = np.split(order, np.flatnonzero(np.diff(depths[order]) > SAME_POSITION) + 1)
-    rows = _time_points([[planes[i] for i in level] for level in levels], notes)
+    by_level = [[planes[i] for i in level] for level in levels]
+    rows = _by_index(by_level) or _time_points(by_level, notes)
     firsts = [level[0] for level in levels]
     grid = _regular(rows, points[firsts], depths[firsts])
     grid.notes = notes + _missing(grid)
     if not measured:
         grid.step = None
+    elif grid.step is not None and len(grid.step) == 3:
+        grid.step = _squared(grid.step, len(grid.planes[0]), points, planes[0])
     return grid
+
+
+def separate(planes: Sequence[Plane]) -> list[list[Plane]]:
+    """The planes of each image that a multi-frame file holds."""
+    parts: dict[object, list[Plane]] = {}
+    for plane in sorted(planes, key=lambda plane: plane.index.part):
+        parts.setdefault(plane.index.part, []).append(plane)
+    return [stack for part in parts.values() for stack in _by_site(part)]
+
+
+def _by_site(planes: list[Plane]) -> list[list[Plane]]:
+    """Time points that share no position, as the stations of a moving table, are no film."""
+    moments: dict[object, list[Plane]] = {}
+    for plane in sorted(planes, key=lambda plane: plane.index.moment):
+        moments.setdefault(plane.index.moment, []).append(plane)
+    are_apart = len({plane.position for plane in planes} - {None}) == len(planes)
+    are_stacks = all(len(stack) > 1 for stack in moments.values())
+    return list(moments.values()) if are_apart and are_stacks else [planes]
+
+
+def _by_index(levels: list[list[Plane]]) -> list[list[Plane | None]]:
+    """The time points by the file's own indices, if those tell apart the frames at a position."""
+    found = [{plane.index.moment: plane for plane in level} for level in levels]
+    moments = sorted(set[tuple[int, ...]]().union(*found))
+    sizes = list(map(len, levels))
+    # An index that merely counts the frames differs at every position.
+    if max(sizes) == 1 or list(map(len, found)) != sizes or len(moments) == sum(sizes) > sizes[0]:
+        return []
+    return [[level.get(moment) for level in found] for moment in moments]
+
+
+def _squared(step: Array, count: int, points: Array, plane: Plane) -> Array:
+    """The step along the normal, if only rounding has led it aside. ITK takes no other."""
+    square = np.asarray(step @ plane.normal * plane.normal)
+    rounding = next((n for n in ROUNDINGS if np.allclose(points, points.round(n), 0)), 6)
+    allowed = max(np.sqrt(3) * 10.0**-rounding, OFF_GRID * min(plane.spacing or (0,)))
+    return square if np.linalg.norm(step - square) * (count - 1) <= allowed else step
 
 
 def _time_points(levels: list[list[Plane]], notes: list[str]) -> list[list[Plane | None]]:

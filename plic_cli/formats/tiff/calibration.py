@@ -1,13 +1,19 @@
 """What a TIFF's dialects say of a pixel's size, and of the meaning of its numbers."""
 
-from functools import lru_cache
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from tifffile import RESUNIT, TiffFile, TiffPage
 
-from plic_cli.formats.bands import Bands
+from plic_cli.formats.raster import Key, Pixels, Raster
+from plic_cli.formats.tiff.stacks import Stack
 from plic_cli.formats.units import METRES, in_one_unit
+from plic_cli.formats.values import rescaled, rescaled_itemsize
 
-GDAL_METADATA, GDAL_NODATA = 42112, 42113
+GEO_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844)
+"""All that places a GeoTIFF. What they say is for GDAL to read."""
+GDAL_TAGS = GDAL_METADATA, GDAL_NODATA = 42112, 42113
 PRINT_RESOLUTIONS = (0, 1, 3, 72, 75, 96, 100, 120, 144, 150, 180, 200, 240, 300, 350, 400, 600)
 """Dots per inch that programs write by default, whatever the picture shows."""
 RESOLUTION_UNITS = {
@@ -20,11 +26,23 @@ MM_PER_INCH = 25.4
 STRAIGHT_LINE = 0
 """ImageJ's number for a linear calibration, which is also how it stores signed 16-bit data."""
 
+Size = tuple[dict[str, float], str]
+"""A length for those of Z, Y and X that have one, and their unit."""
 
-def voxel_size(tiff: TiffFile, page: TiffPage, scene: int) -> tuple[dict[str, float], str]:
-    """A length for those of Z, Y and X that have one, and their unit."""
-    if tiff.ome_metadata and (sizes := _ome_sizes(tiff.ome_metadata)[scene:]) and sizes[0]:
-        return in_one_unit(sizes[0])
+
+def voxel_sizes(tiff: TiffFile, stacks: Sequence[Stack]) -> list[Size]:
+    """For each stack."""
+    described: list[Size | None] = [None] * len(stacks)
+    if tiff.ome_metadata:
+        from plic_cli.formats.tiff.ome import described_sizes
+
+        described = described_sizes(tiff.ome_metadata, stacks)
+    return [
+        size or _tagged_size(tiff, s.keyframe) for size, s in zip(described, stacks, strict=True)
+    ]
+
+
+def _tagged_size(tiff: TiffFile, page: TiffPage) -> Size:
     if lsm := tiff.lsm_metadata:
         return in_one_unit({axis: (1e6 * lsm[f"VoxelSize{axis}"], "um") for axis in "ZYX"})
     if "XResolution" not in page.tags or 0 in page.resolution:
@@ -43,20 +61,19 @@ def voxel_size(tiff: TiffFile, page: TiffPage, scene: int) -> tuple[dict[str, fl
     return {"X": width, "Y": height}, unit
 
 
-@lru_cache(maxsize=1)
-def _ome_sizes(xml: str) -> list[dict[str, tuple[float, object]]]:
-    """Cached, since a plate has hundreds of scenes in one document."""
-    from plic_cli.formats.tiff.ome import voxel_sizes
+def with_imagej_line(raster: Raster, imagej: dict[str, Any]) -> Raster:
+    """Apply ImageJ's calibration of the values, if it is linear."""
+    if imagej.get("cf") != STRAIGHT_LINE:
+        return raster
+    line = imagej.get("c1", 1), imagej.get("c0", 0)
 
-    return voxel_sizes(xml)
+    def decode(key: Key) -> Pixels:
+        pixels = raster.decode(key)
+        return pixels._replace(values=rescaled(pixels.values, *line))
 
-
-def declared_bands(tiff: TiffFile, page: TiffPage) -> Bands:
-    """`page.nodata` will not do: it is 0 without a tag, and for the lowest float32."""
-    numbers = range(1, page.samplesperpixel + 1)
-    text = str(page.tags.valueof(GDAL_NODATA, "")).strip().replace(",", ".")
-    bands = Bands(dict.fromkeys(numbers, float(text)) if text else {})
-    if (imagej := tiff.imagej_metadata) and imagej.get("cf") == STRAIGHT_LINE:
-        line = imagej.get("c1", 1), imagej.get("c0", 0)
-        bands = Bands(bands.no_data, *(dict.fromkeys(numbers, term) for term in line))
-    return bands.with_gdal_metadata(page.tags.valueof(GDAL_METADATA, ""))
+    return replace(
+        raster,
+        decode=decode,
+        itemsize=rescaled_itemsize(raster.itemsize, line),
+        calibrated=str(imagej.get("vunit", "Gray Value")).lower() != "gray value",
+    )

@@ -1,17 +1,21 @@
 """OME-XML: which files belong together, and how large a voxel is."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import tifffile
 
 from plic_cli.formats.sources import IMAGE, Probe
+from plic_cli.formats.tiff.stacks import Stack
+from plic_cli.formats.units import in_one_unit
 
 
 def probe_ome(path: Path) -> Probe:
     """Each file of a set lists them all, and reading any one of them gives the whole."""
-    with tifffile.TiffFile(path) as tiff:
+    with path.open("rb") as file, tifffile.TiffFile(file) as tiff:
         xml = tiff.ome_metadata
     root = ElementTree.fromstring(xml or "<none/>")
     names = {member.get("FileName", "") for member in root.iterfind(".//{*}TiffData/{*}UUID")}
@@ -20,13 +24,25 @@ def probe_ome(path: Path) -> Probe:
     return Probe("member", hashlib.sha256(repr(sorted(names)).encode()).hexdigest())
 
 
-def voxel_sizes(xml: str) -> list[dict[str, tuple[float, object]]]:
-    """For each image, the length and unit along each axis that has them."""
-    return [
-        {
-            axis: (float(size), pixels.get(f"PhysicalSize{axis}Unit", "um"))
-            for axis in "ZYX"
-            if (size := pixels.get(f"PhysicalSize{axis}"))
-        }
-        for pixels in ElementTree.fromstring(xml).iterfind("{*}Image/{*}Pixels")
-    ]
+def described_sizes(xml: str, stacks: Sequence[Stack]) -> list[tuple[dict[str, float], str] | None]:
+    """For each stack, the voxel size of the image of its name and extent.
+
+    Counting would not do, since overviews and images without pixels are described too.
+    """
+    described: dict[tuple[str, int, int], list[ElementTree.Element]] = defaultdict(list)
+    for image in ElementTree.fromstring(xml).iterfind("{*}Image"):
+        for pixels in image.iterfind("{*}Pixels"):
+            if pixels.find("{*}MetadataOnly") is None:
+                extent = int(pixels.get("SizeY", 0)), int(pixels.get("SizeX", 0))
+                described[image.get("Name", ""), *extent].append(pixels)
+    alike = (described[s.name, s.keyframe.imagelength, s.keyframe.imagewidth] for s in stacks)
+    return [_size(images.pop(0)) if images else None for images in alike]
+
+
+def _size(pixels: ElementTree.Element) -> tuple[dict[str, float], str] | None:
+    lengths: dict[str, tuple[float, object]] = {
+        axis: (float(size), pixels.get(f"PhysicalSize{axis}Unit", "um"))
+        for axis in "ZYX"
+        if (size := pixels.get(f"PhysicalSize{axis}"))
+    }
+    return in_one_unit(lengths) if lengths else None

@@ -1,58 +1,112 @@
-"""Describe each image of a TIFF, and decode it with its no-data, opacity, rescale and palette."""
+"""Describe each image of a TIFF, and decode it with its opacity, calibration and palette."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
-from plic_cli.formats.raster import WHOLE, Key, Pixels, Raster, upright
-from plic_cli.formats.tiff.calibration import declared_bands, voxel_size
-from plic_cli.formats.tiff.geo import georeferenced
-from plic_cli.formats.tiff.stacks import Stack, image_stacks, mask_stack, name_axes
-from plic_cli.formats.values import is_display_table, rescaled_itemsize, split_doubtful_alpha
+from plic_cli.formats.raster import Key, Pixels, Raster
+from plic_cli.formats.sides import SIDE_SUFFIXES
+from plic_cli.formats.sources import OME_SUFFIXES
+from plic_cli.formats.tiff.calibration import GDAL_TAGS, GEO_TAGS, voxel_sizes, with_imagej_line
+from plic_cli.formats.tiff.stacks import Stack, image_stacks, name_axes
+from plic_cli.formats.tiff.wholeness import check_structure
+from plic_cli.formats.values import is_display_table, with_doubtful_alpha
 from plic_cli.types import Array
 
-ORIENTATION = 274
+ALONE = "only its own planes are read: the files of an OME set are joined if named *.ome.tif"
 
 
 def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
-    with TiffFile(paths[0]) as tiff:
-        stacks = enumerate(image_stacks(tiff))
-        return [_raster(tiff, _Decoder(tiff, stack, paths), n, indices) for n, stack in stacks]
+    with _open(paths[0]) as tiff:
+        check_structure(tiff)
+        stacks = image_stacks(tiff, paths[0])
+        sizes = voxel_sizes(tiff, stacks)
+        if not _reaches_beyond(stacks, paths):
+            return [_raster(*pair, paths, indices) for pair in zip(stacks, sizes, strict=True)]
+    # A change to a file that is no part of the source would go unnoticed.
+    with _open(paths[0], is_ome=False) as tiff:
+        rasters = [_raster(s, sizes[0], paths, indices) for s in image_stacks(tiff, paths[0])]
+        return [replace(raster, notes=(*raster.notes, ALONE)) for raster in rasters]
 
 
-def _raster(tiff: TiffFile, decoder: "_Decoder", scene: int, indices: bool) -> Raster:
-    stack, bands = decoder.stack, decoder.bands
+@contextmanager
+def _open(path: Path, is_ome: bool | None = None) -> Iterator[TiffFile]:
+    with path.open("rb") as file, TiffFile(file, is_ome=is_ome) as tiff:
+        yield tiff
+
+
+def _reaches_beyond(stacks: list[Stack], paths: Sequence[Path]) -> bool:
+    if paths[0].name.lower().endswith(OME_SUFFIXES):
+        return False
+    return any(page and page.parent is not s.opened for s in stacks for page in s.pages)
+
+
+def _raster(
+    stack: Stack, size: tuple[dict[str, float], str], paths: Sequence[Path], indices: bool
+) -> Raster:
     stack.check_complete()
-    page = stack.keyframe
+    tiff, page = stack.opened, stack.keyframe
     axes, note, doubt = name_axes(stack)
-    sizes, unit = voxel_size(tiff, page, scene)
-    terms = [*bands.slope.values(), *bands.intercept.values()]
+    sizes, unit = size
+    if page.compression == COMPRESSION.JPEG:
+        _keep_jpeg_bands(page)
+    if not page.is_final:
+        page.decode  # noqa: B018  (tifffile builds the decoder on first use, from the open file)
     raster = Raster(
         format="OME-TIFF" if tiff.is_ome else "ImageJ TIFF" if tiff.is_imagej else "TIFF",
         axes=axes,
         shape=stack.shape,
-        itemsize=rescaled_itemsize(page.nbytes // page.size, terms),
-        decode=decoder,
-        # Whether a band is alpha is decided once, so that all frames have the same channels.
-        lazy_axes=stack.page_axes if decoder.alpha is None else (),
+        itemsize=page.nbytes // page.size,
+        decode=lambda key: Pixels(stack.read(key)),
+        lazy_axes=stack.lazy_axes,
+        chunk=stack.chunk,
         spacing=tuple(sizes.get(axis, sizes.get("Z")) for axis in axes),  # --axes may make any Z
         unit=unit,
         lossy=page.compression == COMPRESSION.JPEG,
         guess=note,
         axes_doubt=doubt,
     )
-    raster = georeferenced(raster, page.tags)
+    is_gis = _is_for_gdal(stack, paths)
+    if is_gis and any(code in page.tags for code in GEO_TAGS) and _is_first_page(stack):
+        from plic_cli.formats.gis.reader import open_raster
+
+        if (placed := open_raster(paths, "TIFF", indices)).geo_tags:
+            return placed
+    if page.samplesperpixel > 1 and "S" in page.axes and (alpha := _alpha_sample(page)):
+        raster = with_doubtful_alpha(raster, page.axes.index("S") - page.ndim, alpha)
+    raster = with_imagej_line(raster, tiff.imagej_metadata or {})
+    if is_gis:
+        from plic_cli.formats.gis.annotations import annotated
+
+        raster = annotated(raster, paths, "TIFF")
     if raster.geo_tags:
         return replace(raster, format="GeoTIFF")
-    if raster.format != "TIFF":  # the programs behind these dialects show pixels as stored
-        return raster
-    colours = page.colormap if page.photometric == PHOTOMETRIC.PALETTE and not indices else None
-    if colours is not None and not is_display_table(colours.T):
-        raster = _in_colour(raster, colours.T)
-    return raster if raster.lazy_axes else upright(raster, page.tags.valueof(ORIENTATION))
+    # The programs behind the dialects show pixels as stored.
+    has_palette = raster.format == "TIFF" and page.photometric == PHOTOMETRIC.PALETTE
+    colours = page.colormap if has_palette and not indices else None
+    return (
+        raster if colours is None or is_display_table(colours.T) else _in_colour(raster, colours.T)
+    )
+
+
+def _is_for_gdal(stack: Stack, paths: Sequence[Path]) -> bool:
+    """Whether a GIS has left tags, a mask or side files. They describe images of the first size."""
+    page, first = stack.keyframe, stack.opened.pages.first
+    has_traces = (
+        any(code in page.tags for code in (*GEO_TAGS, *GDAL_TAGS))
+        or any(series.keyframe.is_mask for series in stack.opened.series)
+        or any(path.name.lower().endswith(SIDE_SUFFIXES) for path in paths[1:])
+    )
+    return has_traces and page.shape == first.shape
+
+
+def _is_first_page(stack: Stack) -> bool:
+    """GDAL reads no other."""
+    return stack.keyframe.index == 0 and stack.shape == stack.keyframe.shape
 
 
 def _in_colour(raster: Raster, colours: Array) -> Raster:
@@ -69,40 +123,10 @@ def _in_colour(raster: Raster, colours: Array) -> Raster:
         raster,
         axes=raster.axes + "C",
         shape=(*raster.shape, 3),
+        chunk=raster.chunk and (*raster.chunk, 3),
         spacing=raster.spacing and (*raster.spacing, None),
         decode=decode,
     )
-
-
-class _Decoder:
-    """Gathers a stack's tags while the file is open, and applies them when it is called."""
-
-    def __init__(self, tiff: TiffFile, stack: Stack, paths: Sequence[Path]) -> None:
-        page = stack.keyframe
-        self.stack = stack
-        self.mask = mask_stack(tiff, stack)
-        self.bands = declared_bands(tiff, page).updated(paths)
-        if 1 in self.bands.no_data:  # what the tiles that a sparse file omits will hold
-            page.nodata = np.array(self.bands.no_data[1]).astype(page.dtype).item()
-        # Axes are counted from the end, which indexing the pages leaves as it is.
-        has_bands = page.samplesperpixel > 1 and "S" in page.axes
-        self.band_axis = page.axes.index("S") - page.ndim if has_bands else None
-        self.alpha = _alpha_sample(page) if has_bands else None
-        if page.compression == COMPRESSION.JPEG:
-            _keep_jpeg_bands(page)
-
-    def __call__(self, key: Key) -> Pixels:
-        pixels = Pixels(self.stack.read(key))
-        if self.alpha is not None and self.band_axis is not None:
-            pixels = split_doubtful_alpha(pixels.values, self.band_axis, self.alpha)
-        if self.mask is not None:
-            plane = self.mask.read((WHOLE, WHOLE)) != 0
-            plane = plane[..., None] if self.band_axis == -1 else plane
-            pixels = pixels.within(np.broadcast_to(plane, self._one_band(pixels.values.shape)))
-        return self.bands.apply(pixels, self.band_axis, drop_empty=not self.stack.page_axes)
-
-    def _one_band(self, shape: tuple[int, ...]) -> list[int]:
-        return [1 if i - len(shape) == self.band_axis else size for i, size in enumerate(shape)]
 
 
 def _keep_jpeg_bands(page: TiffPage) -> None:

@@ -2,17 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
-import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, TiffFile, TiffFrame, TiffPage, TiffPageSeries
+from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.raster import Key
+from plic_cli.formats.raster import WHOLE, Key, shape_of
+from plic_cli.formats.tiff.pages import read_part
+from plic_cli.formats.tiff.wholeness import check_reaches
 from plic_cli.types import Array
 
 SIDE_PICTURES = ("label", "macro", "thumbnail", "overview", "label image", "macro image")
@@ -27,6 +27,9 @@ MOST_LEADING_CHANNELS = 4
 class Stack:
     """Pages of one shape and type that make one array, with tifffile's letters for its axes."""
 
+    path: Path
+    opened: TiffFile
+    name: str
     pages: Sequence[TiffPage | TiffFrame | None]
     keyframe: TiffPage
     axes: str
@@ -42,23 +45,48 @@ class Stack:
         )
         return tuple(range(next(inner, 0)))
 
+    @property
+    def lazy_axes(self) -> tuple[int, ...]:
+        """Those, and a page's rows and columns, unless the array was reshaped to fit the pages."""
+        outer, page = len(self.page_axes), self.keyframe
+        if self.shape[outer:] != page.shape:
+            return self.page_axes
+        return (*self.page_axes, *(i for i, axis in enumerate(page.axes, outer) if axis != "S"))
+
+    @property
+    def chunk(self) -> tuple[int, ...] | None:
+        outer, page = len(self.page_axes), self.keyframe
+        if page.is_final or self.shape[outer:] != page.shape:
+            return None
+        sides = {
+            "Z": page.tiledepth,
+            "Y": page.tilelength or page.rowsperstrip,
+            "X": page.tilewidth,
+        }
+        return (1,) * outer + tuple(sides.get(a) or n for a, n in page.sizes.items())
+
     def read(self, key: Key) -> Array:
-        """The key may hold indices along the page axes."""
-        outer = len(self.page_axes)
-        count = math.prod(self.shape) // self.keyframe.size
-        numbers = np.arange(count).reshape(self.shape[:outer] or -1)[key[:outer]]
-        values = np.empty((numbers.size, *self.keyframe.shape), self.keyframe.dtype)
-        for number, out in zip(numbers.ravel().tolist(), values, strict=True):
-            self._read_page(number, out)
-        return values.reshape(
-            [n for n, at in zip(self.shape, key, strict=True) if at == slice(None)]
-        )
+        outer, page = len(self.page_axes), self.keyframe
+        count = math.prod(self.shape) // page.size
+        numbers = np.arange(count).reshape(self.shape[:outer] or -1)[key[:outer]].ravel().tolist()
+        part = key[outer:] if self.shape[outer:] == page.shape else (WHOLE,) * page.ndim
+        values = np.empty((len(numbers), *shape_of(part, page.shape)), page.dtype)
+        for index, number in enumerate(numbers):
+            stored = self.pages[number] if self.offset is None else page
+            assert stored is not None
+            at = None if self.offset is None else self.offset + number * page.nbytes
+            read_part(self.path_of(stored.parent), stored, part, at, values[index, ...])
+        return values.reshape(shape_of(key, self.shape))
+
+    def path_of(self, tiff: TiffFile) -> Path:
+        """The file of a page, which in an OME set need not be the one that was opened."""
+        return self.path if tiff is self.opened else Path(tiff.filehandle.path)
 
     def check_complete(self) -> None:
         """tifffile fills lost planes with zeros, and a cut JPEG strip is padded with grey."""
         if self.offset is not None:
             end = self.offset + math.prod(self.shape) * self.keyframe.nbytes // self.keyframe.size
-            _check_reaches(self.keyframe.parent, end)
+            check_reaches(self.keyframe.parent, end)
             return
         pages = [page for page in self.pages if page is not None]
         count = math.prod(self.shape) // self.keyframe.size
@@ -68,61 +96,21 @@ class Stack:
                 "it is cut short, or a file of its set is absent"
             )
         for page in pages:
+            if len(page.dataoffsets) < math.prod(self.keyframe.chunked):
+                raise damaged("TIFF", "a page does not say where all its pixels are")
             ends = map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))
-            _check_reaches(page.parent, max(ends))
-
-    def _read_page(self, number: int, out: Array) -> None:
-        page = self.pages[number] if self.offset is None else self.keyframe
-        assert page is not None
-        with closing(page.parent.filehandle) as file:
-            file.open()
-            if self.offset is None:
-                page.asarray(out=out, maxworkers=1)
-                if self.keyframe.compression == COMPRESSION.LERC and out.dtype.kind == "f":
-                    _restore_nan(page, out.reshape(self.keyframe.shaped))
-            else:
-                stored = page.parent.byteorder + out.dtype.char
-                file.read_array(stored, out.size, self.offset + number * out.nbytes, out=out)
+            check_reaches(page.parent, max(ends))
 
 
-def _restore_nan(page: TiffPage | TiffFrame, out: Array) -> None:
-    """LERC keeps NaN as a mask for each tile, which tifffile ignores: it gives 0 in their place."""
-    tiles: Any = page.parent.filehandle.read_segments(page.dataoffsets, page.databytecounts)
-    for data, index in tiles:
-        values, valid = imagecodecs.lerc_decode(data, masks=True) if data else (None, None)
-        if values is None or valid is None:
-            continue
-        if valid.ndim == 3:  # bands whose masks differ lie one after the other, whatever the tags
-            values, valid = np.moveaxis(values, 0, -1), np.moveaxis(valid, 0, -1)
-        tile = np.where(np.atleast_3d(valid), np.atleast_3d(values), np.nan)
-        band, z, y, x, _ = page.decode(None, index)[1]
-        place = out[band, z, y : y + len(tile), x : x + tile.shape[1]]
-        place[:] = tile[: len(place), : place.shape[1]]
-
-
-def _check_reaches(tiff: TiffFile, end: int) -> None:
-    if end > tiff.filehandle.size:
-        raise damaged("TIFF", f"it has {tiff.filehandle.size} bytes, and its pixels end at {end}")
-
-
-def image_stacks(tiff: TiffFile) -> list[Stack]:
+def image_stacks(tiff: TiffFile, path: Path) -> list[Stack]:
     """The full-size images, without previews, overviews, masks and slide labels."""
-    if not tiff.series:
-        raise damaged("TIFF", "it holds no page")
     images = [series for series in tiff.series if not series.keyframe.is_mask] or tiff.series
     images = [series for series in images if not _is_side_picture(series)] or images
     groups: dict[object, list[TiffPageSeries]] = {}
     for series in images:
         alike = series.keyframe.shape, series.keyframe.axes, series.dtype
         groups.setdefault(alike if _is_loose_pages(series) else id(series), []).append(series)
-    return [_stack(group[0]) if len(group) == 1 else _joined(group) for group in groups.values()]
-
-
-def mask_stack(tiff: TiffFile, image: Stack) -> Stack | None:
-    """GDAL's internal mask for an image: one page, non-zero where there are data."""
-    size = (image.keyframe.imagelength, image.keyframe.imagewidth)
-    masks = (s for s in tiff.series if s.keyframe.is_mask and s.keyframe is not image.keyframe)
-    return next((_stack(series) for series in masks if series.shape == size), None)
+    return [_stack(path, tiff, group) for group in groups.values()]
 
 
 def _is_side_picture(series: TiffPageSeries) -> bool:
@@ -135,14 +123,14 @@ def _is_loose_pages(series: TiffPageSeries) -> bool:
     return series.kind == "generic" or (series.kind == "shaped" and single)
 
 
-def _stack(series: TiffPageSeries) -> Stack:
-    return Stack(series, series.keyframe, series.axes.upper(), series.shape, series.dataoffset)
-
-
-def _joined(group: list[TiffPageSeries]) -> Stack:
-    pages = sorted((page for series in group for page in series if page), key=lambda p: p.treeindex)
-    first = group[0].keyframe
-    return Stack(pages, first, "I" + first.axes, (len(pages), *first.shape))
+def _stack(path: Path, tiff: TiffFile, group: list[TiffPageSeries]) -> Stack:
+    series, first = group[0], group[0].keyframe
+    if len(group) == 1:
+        axes, offset = series.axes.upper(), series.dataoffset
+        pages = list(series) if offset is None else []
+        return Stack(path, tiff, series.name, pages, first, axes, series.shape, offset)
+    loose = sorted((page for series in group for page in series if page), key=lambda p: p.treeindex)
+    return Stack(path, tiff, "", loose, first, "I" + first.axes, (len(loose), *first.shape))
 
 
 def name_axes(stack: Stack) -> tuple[str, str, str]:

@@ -1,0 +1,66 @@
+"""Writers take an array piece by piece, so that it need not be in memory."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
+from typing import IO, Any, Protocol
+
+import imagecodecs
+import numpy as np
+
+from plic_cli.formats.values import in_c_order
+from plic_cli.types import Array
+
+PIECE_BYTES = 1 << 25
+GZIP_FRAME = 31
+"""zlib's code for that header and checksum."""
+
+
+class Windowed(Protocol):
+    """An array, or whatever else gives any window of one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __getitem__(self, window: tuple[slice, ...], /) -> Array: ...
+
+
+def slabs(array: Windowed, order: Sequence[int] | None = None, rows: int = 1) -> Iterator[Array]:
+    """All values in a file's order: the array's own, or that with its axes in this order.
+
+    A slab holds whole planes, or else a multiple of so many rows of one.
+    """
+    order = list(range(len(array.shape)) if order is None else order)
+    shape = [array.shape[axis] for axis in order]
+    sides = [
+        max(1, PIECE_BYTES // (array.dtype.itemsize * math.prod(shape[i + 1 :])))
+        for i in range(len(shape) - 1)
+    ]
+    sides[-1] = max(rows, sides[-1] // rows * rows)
+    for window in windows(shape, [*sides, shape[-1]]):
+        yield in_c_order(array[tuple(window[i] for i in np.argsort(order))].transpose(order))
+
+
+def windows(shape: Sequence[int], sides: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+    """The cells of a grid over a shape, in C order."""
+    starts = (range(0, size, side) for size, side in zip(shape, sides, strict=True))
+    for corner in product(*starts):
+        cell = zip(corner, sides, shape, strict=True)
+        yield tuple(slice(start, min(start + side, size)) for start, side, size in cell)
+
+
+def write_gzipped(file: IO[bytes], head: bytes, pieces: Iterable[Array], size: int) -> None:
+    """One stream of the head and of so many bytes of values."""
+    if size <= PIECE_BYTES:  # this encoder is faster, but takes all at once
+        file.write(imagecodecs.gzip_encode(head + b"".join(p.data for p in pieces), level=1))
+        return
+    packer = zlib.compressobj(1, wbits=GZIP_FRAME)
+    file.write(packer.compress(head))
+    file.writelines(packer.compress(piece.data) for piece in pieces)
+    file.write(packer.flush())
+
+
+def bytes_in(array: Windowed) -> int:
+    return math.prod(array.shape) * array.dtype.itemsize
