@@ -9,12 +9,13 @@ from statistics import fmean
 
 import numpy as np
 
-from plic_cli.batch.inputs.pairing import MASK_TAGS, TRUTH_TAGS, Partners, find_labels
+from plic_cli.batch.inputs.pairing import Partners, files_under, stem_of
 from plic_cli.batch.inputs.walk import is_marked
 from plic_cli.batch.store.kinds import ASIDE_FOLDER
 from plic_cli.batch.store.tables import cell
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.formats import open_scan, read_labels, source_at
+from plic_cli.formats.drawings import find_drawing
 from plic_cli.measure.agreement import Agreement, compare
 
 COLUMNS = ("pixels", "k", "true_k", "pair_error", "ari", "pixel_error")
@@ -24,12 +25,11 @@ FRAME = re.compile(r".*/[stz]\d{2,}(\.[\w.]+)?")
 
 class Evaluation:
     def __init__(self, labels: Path, truth: Path, mask: Path | None, ignore: Sequence[int]) -> None:
-        aside = f"{ASIDE_FOLDER}/" if is_marked(labels) else ()
-        self.files = {n: file for n, file in find_labels(labels).items() if not n.startswith(aside)}
+        self.files = _label_files(labels)
         if not self.files:
             raise UsageError(f"{labels} holds no label files")
-        self.truths = Partners(truth, "truth", TRUTH_TAGS, self.files.values())
-        self._masks = mask and Partners(mask, "mask", MASK_TAGS, self.files.values())
+        self.truths = Partners(truth, "truth", self.files.values())
+        self._masks = mask and Partners(mask, "mask", self.files.values())
         self._ignore = ignore
         tops = {name.partition("/")[0] for name in self.files}
         self._prefixed = is_marked(labels) or len(tops) == 1
@@ -40,16 +40,30 @@ class Evaluation:
         A slice or time point with nothing to score, as at a volume's ends, gives None.
         """
         file = self.files[name]
-        true_file = self.truths.of(name, self._prefixed)
-        mask = self._masks.of(name, self._prefixed) if self._masks else None
+        short = name.split("/", 1)[-1] if self._prefixed else name
+        names = name, short, name.rpartition("/")[2].startswith("series-")
+        true_file, mask = self.truths.of(*names), self._masks.of(*names) if self._masks else None
         labels, truth = read_labels(file), read_labels(true_file, like=file)
         frames = open_scan(source_at(file), mask=mask).frames
-        if frames[0].raster.lossy or open_scan(source_at(true_file)).frames[0].raster.lossy:
+        stored = () if find_drawing(true_file) else open_scan(source_at(true_file)).frames
+        if any(frame.raster.lossy for frame in (*frames, *stored)):
             raise ImageError("lossy compression has altered the labels or the truth; use PNG")
         where = ~np.isin(truth, self._ignore)
         if mask and truth.shape == labels.shape:
             where &= np.reshape([frame.mask() for frame in frames if frame.mask], labels.shape)
         return None if FRAME.fullmatch(name) and not where.any() else compare(labels, truth, where)
+
+
+def _label_files(path: Path) -> dict[str, Path]:
+    """By the name of their image. Where there are plic's own, other outputs are passed over."""
+    files = dict(files_under(path)) if path.is_dir() else {path.name: path}
+    # The TIFF beside a PNG comes later and wins, as only it says where the labels lie.
+    own = {
+        n.rpartition(".labels.")[0]: f for n, f in files.items() if stem_of(n).endswith(".labels")
+    }
+    if is_marked(path):
+        return {n: own[n] for n in sorted(own) if not n.startswith(f"{ASIDE_FOLDER}/")}
+    return dict(sorted((own or files).items()))
 
 
 def check_replaceable(path: Path) -> None:

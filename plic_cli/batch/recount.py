@@ -101,7 +101,8 @@ class Recount:
         files = {}
         if image:
             result = Segmentation(labels, int(labels.max()), None, classes, (), 0, roi=roi)
-            made = result_files(*self._places[entry.name], result, tif=self._record.settings["tif"])
+            tif, exports = self._record.settings["tif"], self._record.settings.get("exports") or ()
+            made = result_files(*self._places[entry.name], result, tif=tif, exports=exports)
             files = {entry.name + suffix: content for suffix, content in made.items()}
         entry = entry._replace(rows=entry.rows | {"summary.csv": [summary], "classes.csv": rows})
         return entry, {f: files[f] for f in entry.files if f in files and f not in edited}

@@ -31,17 +31,22 @@ from plic_cli.cli.options import (
 @flag("--probabilities", help="Write each class's probability too.")
 @click.option(
     "--format",
-    "form",
-    type=click.Choice(["auto", "tif"]),
-    default="auto",
-    help="tif: write labels as TIFF for every image.",
+    "formats",
+    type=click.Choice(["auto", "tif", "geojson", "seg"]),
+    multiple=True,
+    help="Also write labels as TIFF, polygons or a DICOM SEG. May be repeated.",
 )
 @flag("--no-preview", help="Write no previews.")
 @flag("--report", help="Then write OUT/report/index.html.")
 @batch_options
 @dirichlet_options
 def segment(
-    form: str, no_preview: bool, report: bool, quiet: bool, verbose: bool, **options: Any
+    formats: tuple[str, ...],
+    no_preview: bool,
+    report: bool,
+    quiet: bool,
+    verbose: bool,
+    **options: Any,
 ) -> None:
     """Segment files and folders, choosing the number of classes.
 
@@ -58,7 +63,8 @@ def segment(
     model = take_model(options)
     settings = take_settings(options)
     settings.check_use(edges=bool(options.get("edges")))
-    task = SegmentTask(settings, model, tif=form == "tif", preview=not no_preview)
+    exports = tuple(sorted({*formats} - {"auto", "tif"}))
+    task = SegmentTask(settings, model, "tif" in formats, not no_preview, exports)
     batch = take_batch(options)
     code = run_batch(batch, task, quiet, verbose, ("k", "phi", "shape", "message"))
     if report and not batch.dry_run:

@@ -47,7 +47,7 @@ def fit_mask(
         return np.flip(inside(mask).transpose(turn[0]), turn[1])[part]
 
     # A 3-D mask is fitted to the volume that a slice comes from; a flat one to each slice.
-    wholes = [_volume(frame) if len(masks[0].shape) == 3 else frame for frame in frames]
+    wholes = [whole_volume(frame) if len(masks[0].shape) == 3 else frame for frame in frames]
     identities = [(id(whole.raster), *whole.corner) for whole in wholes]
     numbers = {identity: number for number, identity in enumerate(dict.fromkeys(identities))}
     if len(masks) not in (1, len(numbers)):
@@ -66,7 +66,8 @@ def lay_over(values: Array, frame: Frame, image: Frame, name: str) -> Array:
     return np.flip(values.transpose(*order, -1), flipped)
 
 
-def _volume(frame: Frame) -> Frame:
+def whole_volume(frame: Frame) -> Frame:
+    """The volume that a slice comes from, or else the frame itself."""
     raster = frame.raster
     deep = [axis == "Z" and size > 1 for axis, size in zip(raster.axes, raster.shape, strict=True)]
     return Frame(raster, tuple(WHOLE if d else at for d, at in zip(deep, frame.key, strict=True)))
@@ -75,7 +76,7 @@ def _volume(frame: Frame) -> Frame:
 def _turn(mask: Frame, image: Frame, name: str) -> Turn:
     """Coordinates decide where both have them; otherwise the shape must fit."""
     ours, theirs = mask.placement, image.placement
-    is_slice = len(_volume(image).shape) > len(image.shape)
+    is_slice = len(whole_volume(image).shape) > len(image.shape)
     if ours and theirs and not is_slice and sorted(mask.shape) == sorted(image.shape):
         turn = _turn_in_space(ours, mask.shape, theirs, image.shape)
         if turn is not None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from plic_cli.errors import ImageError
+from plic_cli.formats.drawings import draw, find_drawing
 from plic_cli.formats.faults import about, plain_errors
 from plic_cli.formats.framing import cut_frames
 from plic_cli.formats.memory import PROCESS_BYTES, require_memory
@@ -68,8 +70,11 @@ def read_labels(path: Path, like: Path | None = None, colours: bool = True) -> A
     A palette gives its indices. Any `colours` are numbered in rising order, with black as 0.
     Pixels that the file declares invalid are 0. Time points, if any, are the first axis.
     With `like`, the axes are turned to match that file's, as a mask's are.
+    A drawing, which has no grid of its own, needs `like`.
     """
     with about(path), plain_errors():
+        if like is not None and (drawing := find_drawing(path)):
+            return draw(drawing, open_scan(source_at(like)).frames[0])
         frames = _frames_that_fit(source_at(path), AS_STORED, True)
         planes = [_labels(frame) for frame in frames]
         if len({plane.shape for plane in planes}) > 1:
@@ -98,8 +103,15 @@ def _fitted(
 
     name = f"{role} {path.name}"
     with about(name), plain_errors():
+        if drawing := find_drawing(path):
+            return [partial(_within_drawing, drawing, frame, name) for frame in frames]
         masks = _mask_frames(source_at(path), options)
     return fit_mask(masks, frames, name)
+
+
+def _within_drawing(path: Path, frame: Frame, name: str) -> Array:
+    with about(name):
+        return np.asarray(draw(path, frame) > 0)
 
 
 def _mask_frames(source: Source, options: ReadOptions) -> list[Frame]:

@@ -95,6 +95,8 @@ class Raster:
     annotated: bool = False
     """Whether GDAL has been asked for its place, mask, no-data and scale."""
     nifti_header: Any = None
+    dicom_planes: Any = None
+    """An array of each plane's description, or None if it is missing, over the first two axes."""
     orientation: int | None = None
     """The EXIF code of a photo that is still to be turned upright."""
     calibrated: bool = False

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Collection
 from typing import IO
 
 import imagecodecs
@@ -21,7 +22,13 @@ MEDICAL = ("NIfTI", "NRRD", "MetaImage", "MGH")
 
 
 def result_files(
-    scan: Scan, index: int, result: Segmentation, *, tif: bool = False, preview: bool = True
+    scan: Scan,
+    index: int,
+    result: Segmentation,
+    *,
+    tif: bool = False,
+    preview: bool = True,
+    exports: Collection[str] = (),
 ) -> dict[str, bytes]:
     """The files for `scan.images[index]`, by suffix. The first is the main label file."""
     frame = scan.frames[index]
@@ -29,6 +36,7 @@ def result_files(
     files = {f".labels.{end}": encode(result.labels, frame, end, True) for end in endings}
     if result.roi is not None:
         files |= {f".roi.{end}": encode(result.roi * ROI_INSIDE, frame, end) for end in endings}
+    files |= _exported(result, frame, exports)
     if result.probabilities is not None:
         end = "nii.gz" if endings[0] == "nii.gz" else "tif"
         files[f".probabilities.{end}"] = encode(result.probabilities, frame, end)
@@ -88,6 +96,24 @@ def encode(array: Array, frame: Frame, ending: str, labels: bool = False) -> byt
     """The content of such a file."""
     write(file := io.BytesIO(), array, frame, ending, labels)
     return file.getvalue()
+
+
+def _exported(result: Segmentation, frame: Frame, exports: Collection[str]) -> dict[str, bytes]:
+    """The labels and the region for other programs, as "geojson" or "seg"."""
+    maps = {"labels": (result.labels, [f"class {n}" for n in range(1, max(result.k, 1) + 1)])}
+    if result.roi is not None:
+        maps["roi"] = result.roi.view(np.uint8), ["region"]
+    files = {}
+    for role, (labels, names) in maps.items():
+        if "geojson" in exports:
+            from plic_cli.formats.drawings.geojson import geojson_bytes
+
+            files[f".{role}.geojson"] = geojson_bytes(labels, frame, names)
+        if "seg" in exports:
+            from plic_cli.formats.dicom.seg import seg_bytes
+
+            files[f".{role}.dcm"] = seg_bytes(labels, frame, names)
+    return files
 
 
 def _coloured_png(labels: Array) -> bytes:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -63,6 +63,12 @@ class Frame:
     def corner(self) -> Array:
         """The index in the raster of the image's first pixel."""
         return np.array([part if isinstance(part, int) else 0 for part in self.key])
+
+    @property
+    def dicom_planes(self) -> list[Any]:
+        """Those of a DICOM source, in the order of the slices."""
+        planes = self.raster.dicom_planes
+        return [] if planes is None else list(np.ravel(planes[self.key[:2]]))
 
     @property
     def memory(self) -> int:

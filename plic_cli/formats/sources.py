@@ -35,6 +35,7 @@ CLUTTER_SUFFIXES = (
 """Never opened. Overviews, side masks, backups and unfinished downloads look like images inside."""
 RESULT_SUFFIXES = (
     *(f".{kind}.{end}" for kind in ("labels", "roi") for end in ("png", "tif", "nii.gz", "nrrd")),
+    *(f".{kind}.{end}" for kind in ("labels", "roi") for end in ("geojson", "dcm")),
     *(".probabilities.tif", ".probabilities.nii.gz", ".preview.png"),
 )
 """Every key that `result_files` can return."""

@@ -90,7 +90,7 @@ def test_each_fault_is_named_and_the_rest_are_scored(save):
     result = evaluate("out", "truth")
     assert result.exit_code == 1
     assert [line.split()[0] for line in result.stdout.splitlines()] == ["image", "good"]
-    causes = ("no truth", "lossy compression", "3x8", "could be", "forgotten.png")
+    causes = ("has no lonely", "lossy compression", "3x8", "could be", "forgotten.png")
     lines = result.stderr.splitlines()
     assert all(cause in line for cause, line in zip(causes, lines, strict=True))
 
@@ -129,7 +129,7 @@ def test_neither_an_image_nor_its_labels_stand_in_for_missing_truth(save, impost
     for name in ("a.png", "a.truth.png", "a.labels.png", "b.labels.png", impostor):
         save(f"data/{name}", TRUTH)
     result = evaluate("data", "data")
-    assert (result.exit_code, result.stderr.count("has no truth")) == (1, 1)
+    assert (result.exit_code, result.stderr.count("truth folder has no")) == (1, 1)
 
 
 def test_a_csv_in_a_missing_folder_is_refused_before_the_work(save):
@@ -141,7 +141,7 @@ def test_a_csv_in_a_missing_folder_is_refused_before_the_work(save):
 def test_images_are_not_taken_for_truth_that_lies_elsewhere_in_the_folder(save):
     for name in ("out/images/a.labels.png", "data/images/a.png", "data/truth/a.truth.png"):
         save(name, TRUTH)
-    assert "has no truth" in evaluate("out", "data").stderr
+    assert "truth folder has no" in evaluate("out", "data").stderr
 
 
 @pytest.mark.parametrize(("lossless", "code"), [(True, 0), (False, 1)])

@@ -1,99 +1,175 @@
-"""Find label files, and the truth or mask that goes with each, for `plic evaluate`."""
+"""The one rule by which an image finds its mask, marks or truth in a folder."""
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property, lru_cache
+from itertools import product
 from pathlib import Path, PurePosixPath
 
-from plic_cli.batch.inputs.companions import ENDINGS, stem_of
-from plic_cli.batch.inputs.walk import is_marked
+from plic_cli.batch.inputs import bids
 from plic_cli.errors import ImageError
+from plic_cli.formats.sources import DICOM_SUFFIXES, IMAGE_SUFFIXES
 
-TRUTH_TAGS = (".truth", "_truth", "_gt", ".labels", "_labels", "_label", "_seg", "", "_mask")
-MASK_TAGS = (".mask", "_mask", ".roi", "")
+ENDINGS = IMAGE_SUFFIXES + DICOM_SUFFIXES
+GEOJSON = ".geojson"
+PARTNER_ENDINGS = (*ENDINGS, GEOJSON)
+TAGS = {
+    "truth": (".truth", "_truth", "_gt", ".labels", "_labels", "_label", "_seg", "", "_mask"),
+    "mask": (".mask", "_mask", ".roi", ""),
+}
 """What may follow an image's name, in order of preference, since the image may lie there too."""
-TELLING_TAGS = (".truth", "_truth", "_gt", ".mask")
+TELLING_TAGS = (".truth", "_truth", "_gt", ".mask", ".marks")
 """No image's own name ends in one of these."""
-
-
-def find_labels(path: Path) -> dict[str, Path]:
-    """The label files at a path, by the name of their image.
-
-    Where there are plic's own, the previews and other outputs beside them are passed over.
-    """
-    files = dict(_images_under(path)) if path.is_dir() else {path.name: path}
-    # The TIFF beside a PNG comes later and wins, as only it says where the labels lie.
-    own = {
-        n.rpartition(".labels.")[0]: f for n, f in files.items() if stem_of(n).endswith(".labels")
-    }
-    return dict(sorted((own if own or is_marked(path) else files).items()))
+OWN_TAGS = (".labels", ".roi")
+"""plic writes these in several formats, and any of them will do."""
 
 
 class Partners:
-    """One file for all labels, or a folder with a file for each under the image's name."""
+    """One file for all images, or a folder with a file for each under the image's name."""
 
-    def __init__(
-        self, path: Path, role: str, tags: tuple[str, ...], labels: Iterable[Path]
-    ) -> None:
-        """The `labels` may lie in the same folder, and are nobody's partners."""
-        self._path, self._role, self._tags = path, role, tags
-        self._files: dict[str, list[Path]] = defaultdict(list)
-        self._used: dict[str, str] = {}
-        scored = {*map(Path.resolve, labels)}
-        for name, file in _images_under(path):
-            if file.resolve() not in scored:
-                self._files[stem_of(name)].append(file)
-        if self._untagged_are_images():
-            self._tags = tuple(filter(None, tags))
+    def __init__(self, path: Path, role: str, barred: Iterable[Path] = ()) -> None:
+        """`role` is the option's name. The `barred` files are nobody's partners."""
+        self._path, self._role, self._is_folder = path, role, path.is_dir()
+        self._tags = TAGS.get(role, (f".{role}", f"_{role}", ".roi", ""))
+        self._barred = {*map(os.path.realpath, barred)}
+        self._listing = lru_cache(8)(self._list)
+        self._used: set[Path] = set()
+        self._used_tags: set[str] = set()
 
-    def of(self, name: str, prefixed: bool) -> Path:
-        """`prefixed` says that the name may start with the INPUT folder's, as plic's names do."""
-        if not self._path.is_dir():
+    def of(self, name: str, short: str, is_series: bool) -> Path:
+        """`short` is the image's name without the INPUT folder's.
+
+        A series, whose name nobody knows, may also go by its folder's.
+        """
+        if not self._is_folder:
             return self._path
-        for spelling in _spellings(PurePosixPath(name.lower()), prefixed):
-            for tag in self._tags:
-                files = self._files.get(spelling + tag, [])
-                exact = [file for file in files if file.name == PurePosixPath(name).name]
-                if len(files) > 1 and not exact and tag not in (".labels", ".roi"):
-                    raise ImageError(f"its {self._role} could be {' or '.join(map(str, files))}")
-                if files:
-                    self._used[spelling + tag] = tag
-                    return (exact or files)[-1]
-        raise ImageError(f"{self._path} has no {self._role} by this name")
+        names = [PurePosixPath(each) for each in dict.fromkeys((name, short))]
+        for each in names:
+            if found := self._named(each) or (is_series and self._of_series(each.parent)):
+                return found
+        if found := self._by_bids(self._path, names[0].name):
+            return found
+        raise ImageError(f"the {self._role} folder has no {short} in any format")
 
     def left_over(self) -> list[Path]:
-        """The files that are named like those in use, but that no labels asked for."""
-        tags = tuple(set(self._used.values()))
-        unused = (stem for stem in self._files if stem.endswith(tags) and stem not in self._used)
-        return [self._files[stem][0] for stem in unused]
+        """The files that are named like those in use, but that no image asked for."""
+        tags, used = tuple(self._used_tags), {(f.parent, stem_of(f.name)) for f in self._used}
+        return [
+            file
+            for _, file in files_under(self._path, PARTNER_ENDINGS)
+            if stem_of(file.name).endswith(tags)
+            and (file.parent, stem_of(file.name)) not in used
+            and os.path.realpath(file) not in self._barred
+        ]
 
-    def _untagged_are_images(self) -> bool:
-        """Beside a.truth.png, or both a.png and a_seg.png, b.png is not the truth of b."""
-        stems, preferred = self._files, self._tags[: self._tags.index("")]
+    def _named(self, name: PurePosixPath) -> Path | None:
+        """For a.tif: a.tif.mask.png, a.tif.png, a_mask.png, a.png and the like."""
+        # The frames of a.tif may have their partners in a folder a.
+        for parts in dict.fromkeys((name.parts[:-1], tuple(map(_bare, name.parts[:-1])))):
+            folder = self._folder(parts)
+            stems = self._listing(folder).files
+            for stem, tag in product((name.name.lower(), stem_of(name.name)), self._tags):
+                files = stems.get(stem + tag, [])
+                if not tag and os.path.isfile(folder / name.name):
+                    files = self._allowed(folder, [name.name]) or files
+                if files and not tag and (found := self._by_bids(folder, name.name)):
+                    return found
+                if files and (tag or not self._holds_images):
+                    self._used_tags.add(tag)
+                    return self._only(folder, files[:1] if tag in OWN_TAGS else files)
+            if found := self._by_bids(folder, name.name):
+                return found
+        return None
+
+    @cached_property
+    def _holds_images(self) -> bool:
+        """Beside a.truth.png, or both a.png and a_seg.png, b.png is an image and no truth of b."""
+        preferred = self._tags[: self._tags.index("")]
         telling = tuple(tag for tag in preferred if tag in TELLING_TAGS)
-        return any(
-            stem.endswith(telling) or any(stem + tag in stems for tag in preferred)
-            for stem in stems
-        )
+        for parent, _, names in os.walk(self._path):
+            stems = _Listing(self._allowed(Path(parent), names)).files
+            if any(s.endswith(telling) or any(s + t in stems for t in preferred) for s in stems):
+                return True
+        return False
+
+    def _of_series(self, above: PurePosixPath) -> Path | None:
+        """A file named as the series' folder, or what lies in a folder of that name."""
+        if above.name and (found := self._named(above)):
+            return found
+        folder = self._folder(above.parts)
+        files = [file.name.lower() for file in folder.glob("[!.]*") if file.is_file()]
+        # At the top, a lone p2.nii.gz is another image's mask; only slices need no name.
+        is_named = above.name or not any(f.endswith((*IMAGE_SUFFIXES, GEOJSON)) for f in files)
+        return folder if files and is_named else None
+
+    def _by_bids(self, folder: Path, name: str) -> Path | None:
+        if not name.startswith("sub-"):
+            return None
+        files = self._listing(folder).by_subject.get(bids.subject(stem_of(name)), {})
+        stems = bids.partners(stem_of(name), files, self._role)
+        return self._only(folder, [f for stem in stems for f in files[stem]]) if stems else None
+
+    def _only(self, folder: Path, files: Sequence[str]) -> Path:
+        if len(files) > 1:
+            raise ImageError(f"its {self._role} could be {' or '.join(sorted(files))}")
+        self._used.add(folder / files[0])
+        return folder / files[0]
+
+    def _folder(self, parts: Sequence[str]) -> Path:
+        """A subfolder, in whatever letter case it has."""
+        folder = self._path
+        for part in parts:
+            if not os.path.isdir(folder / part):
+                part = self._listing(folder).spellings.get(part.lower(), part)
+            folder /= part
+        return folder
+
+    def _list(self, folder: Path) -> "_Listing":
+        return _Listing(self._allowed(folder, os.listdir(folder) if os.path.isdir(folder) else []))
+
+    def _allowed(self, folder: Path, names: list[str]) -> list[str]:
+        barred = self._barred
+        return [n for n in names if not barred or os.path.realpath(folder / n) not in barred]
 
 
-def _spellings(name: PurePosixPath, prefixed: bool) -> Iterator[str]:
-    """For scans/a.tif: scans/a.tif, scans/a, a.tif and a. A DICOM series may go by its folder."""
-    for parts in (name.parts, name.parts[1:]) if prefixed else (name.parts,):
-        yield "/".join(parts)
-        yield "/".join([*parts[:-1], *map(stem_of, parts[-1:])])
-        yield "/".join(map(stem_of, parts))
-        if name.name.startswith("series-"):
-            yield "/".join(parts[:-1])
+class _Listing:
+    """One folder's files by their stems."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.spellings = {name.lower(): name for name in names}
+        self.files: dict[str, list[str]] = {}
+        self.by_subject: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        # Pixels come before outlines of them.
+        for name in sorted(names, key=lambda n: (not n.lower().endswith(IMAGE_SUFFIXES), n)):
+            if name.lower().endswith(PARTNER_ENDINGS) and not name.startswith("."):
+                self.files.setdefault(stem_of(name), []).append(name)
+        for stem, files in self.files.items():
+            if stem.startswith("sub-"):
+                self.by_subject[bids.subject(stem)][stem] = files
 
 
-def _images_under(folder: Path) -> Iterator[tuple[str, Path]]:
+def stem_of(name: str) -> str:
+    """In lower case, without the format's ending."""
+    return _bare(name).lower()
+
+
+def files_under(folder: Path, endings: tuple[str, ...] = ENDINGS) -> Iterator[tuple[str, Path]]:
+    """Each file with its path from the folder, in the order of their names."""
+
     def fail(error: OSError) -> None:
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=fail) if folder.is_dir() else ():
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            if name.lower().endswith(ENDINGS) and not name.startswith("."):
+            if name.lower().endswith(endings) and not name.startswith("."):
                 file = Path(parent, name)
                 yield file.relative_to(folder).as_posix(), file
+
+
+def _bare(name: str) -> str:
+    lower = name.lower()
+    if not lower.endswith(PARTNER_ENDINGS):
+        return name
+    return name[: len(lower.removesuffix(".gz").rpartition(".")[0].removesuffix(".ome"))]

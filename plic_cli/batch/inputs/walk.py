@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from plic_cli.batch.inputs.arguments import Inputs, Start
-from plic_cli.batch.inputs.companions import ENDINGS, Companions
+from plic_cli.batch.inputs.companions import Companions
 from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.inputs.pairing import ENDINGS
 from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.store.kinds import ASIDE_FOLDER, KINDS, OWN_FOLDER, PAGES_FOLDER
 from plic_cli.errors import UsageError

@@ -29,13 +29,15 @@ class SegmentTask(Task):
     """A shared model's JSON."""
     tif: bool = False
     preview: bool = True
+    exports: tuple[str, ...] = ()
+    """Further formats: "geojson" and "seg"."""
 
     def settings(self) -> dict[str, Any]:
         settings = asdict(self.segmentation)
         if self.segmentation.method in POTTS_METHODS:  # spelling out the default changes nothing
             settings |= {"kmin": self.segmentation.ks[0], "kmax": self.segmentation.ks[-1]}
         model = self.model and key_of(self.model)
-        outputs = {"tif": self.tif, "preview": self.preview}
+        outputs = {"tif": self.tif, "preview": self.preview, "exports": [*self.exports] or None}
         return settings | outputs | {"method": self._method, "model": model}
 
     def extra_bytes(self, threads: int) -> int:
@@ -52,7 +54,9 @@ class SegmentTask(Task):
             results = segment_scan(scan, self.segmentation, self.model, work.threads)
             for index, result in enumerate(results):
                 name = work.name + scan.suffixes[index]
-                files = result_files(scan, index, result, tif=self.tif, preview=self.preview)
+                files = result_files(
+                    scan, index, result, tif=self.tif, preview=self.preview, exports=self.exports
+                )
                 size, unit = _pixel_size(scan, index)
                 summary = self._summary(scan, result, size, unit)
                 rows = {

@@ -61,6 +61,7 @@ def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: boo
         spacing=(None, _slice_spacing(grid, first), *(first.spacing or (None, None)), None),
         unit="mm",
         placement=_placement(grid, first),
+        dicom_planes=cells,
         calibrated=_is_calibrated(dataset),
         notes=(*grid.notes, *_oddities(dataset, grid, first)),
         holes=tuple((t, z, WHOLE, WHOLE, WHOLE) for t, z in holes),

@@ -1,0 +1,52 @@
+"""Files with no grid of their own, which are drawn onto an image: GeoJSON, SEG and RTSTRUCT."""
+
+from pathlib import Path
+
+from plic_cli.errors import ImageError
+from plic_cli.formats.faults import plain_errors
+from plic_cli.formats.scan import Frame
+from plic_cli.formats.signatures import sniff
+from plic_cli.types import Array
+
+MOST_FILES = 8
+"""A folder with more is a series of slices, and is not searched for a drawing."""
+
+
+def find_drawing(path: Path) -> Path | None:
+    """The drawing at a path: a file, or the only one in a folder, as archives deliver them."""
+    if not path.is_dir():
+        return path if _modality(path) else None
+    files = [file for file in path.glob("[!.]*") if file.is_file()]
+    drawings = [file for file in files if _modality(file)] if len(files) <= MOST_FILES else []
+    if len(drawings) > 1:
+        raise ImageError(f"it could be {' or '.join(sorted(file.name for file in drawings))}")
+    return drawings[0] if drawings else None
+
+
+def draw(path: Path, frame: Frame) -> Array:
+    """The number of the shape that covers each of a frame's pixels, and 0 where none does.
+
+    Where shapes overlap the smaller one shows, so that a lung does not hide its tumour.
+    """
+    kind = _modality(path)
+    with plain_errors(kind or ""):
+        if kind == "GeoJSON":
+            from plic_cli.formats.drawings.geojson import draw_geojson
+
+            return draw_geojson(path, frame)
+        from plic_cli.formats.drawings.dicom import draw_dicom
+
+        return draw_dicom(path, frame)
+
+
+def _modality(path: Path) -> str | None:
+    if path.suffix.lower() in (".geojson", ".json"):
+        return "GeoJSON"
+    with plain_errors():
+        if sniff(path) != "DICOM":
+            return None
+    from plic_cli.formats.dicom.membership import read_dataset
+
+    with plain_errors("DICOM"):
+        modality = read_dataset(path).get("Modality")
+    return str(modality) if modality in ("SEG", "RTSTRUCT") else None
