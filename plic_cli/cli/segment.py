@@ -37,7 +37,7 @@ from plic_cli.cli.options import (
     help="Also write labels as TIFF, polygons or a DICOM SEG. May be repeated.",
 )
 @flag("--no-preview", help="Write no previews.")
-@flag("--report", help="Then write OUT/report/index.html.")
+@flag("--report", help="Write OUT/report/index.html, which later runs keep current.")
 @batch_options
 @dirichlet_options
 def segment(
@@ -57,6 +57,7 @@ def segment(
       plic segment scans/ --kmax 8
       plic segment ct/ --roi lung --report -o lungs
     """
+    from plic_cli.batch.store.reported import report_is_behind
     from plic_cli.batch.tasks.segment import SegmentTask
     from plic_cli.cli.terminal import run_batch, run_report
 
@@ -67,6 +68,6 @@ def segment(
     task = SegmentTask(settings, model, "tif" in formats, not no_preview, exports)
     batch = take_batch(options)
     code = run_batch(batch, task, quiet, verbose, ("k", "phi", "shape", "message"))
-    if report and not batch.dry_run:
+    if not batch.dry_run and (report or (batch.tables and report_is_behind(batch.out))):
         run_report(batch.out, batch.resources, batch.read.max_memory, quiet, verbose)
     sys.exit(code)

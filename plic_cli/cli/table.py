@@ -18,6 +18,9 @@ def table(out: Path) -> None:
     from plic_cli.batch.store.folder import Store, writing_to
     from plic_cli.batch.store.kinds import KINDS
     from plic_cli.batch.store.records import Records
+    from plic_cli.batch.store.reported import report_is_behind
+    from plic_cli.batch.workers.executors import Resources
+    from plic_cli.cli.terminal import run_report
 
     kinds = [kind for kind in KINDS if Path(Records(out, kind).folder).is_dir()]
     if not kinds:
@@ -27,3 +30,5 @@ def table(out: Path) -> None:
             refresh_tables(store, force=True)
         if sys.stdout.isatty():
             click.echo("\n".join(printable(out / name) for name in kind.tables))
+    if report_is_behind(out):
+        run_report(out, Resources(), None, quiet=False, verbose=False)

@@ -1,6 +1,7 @@
 """Bring OUT/report up to date with the stored results."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -11,9 +12,9 @@ from plic_cli.batch.edits import take_in_all
 from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.run import Watcher
 from plic_cli.batch.store.folder import Store, writing_to
-from plic_cli.batch.store.guard import has_report
 from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX, SEGMENT
 from plic_cli.batch.store.records import Entry, Head, Record, Records
+from plic_cli.batch.store.reported import has_report
 from plic_cli.batch.workers.dispatch import POLL_SECONDS, Dispatcher
 from plic_cli.batch.workers.executors import Executor, Resources, executor_for
 from plic_cli.batch.workers.worker import Job, Outcome
@@ -51,10 +52,12 @@ def write_report(
         ):  # one report at a time, so that the overview fits the pages
             time.sleep(POLL_SECONDS)
         report = _Report(store, max_memory, watcher)
+        began = Path(store.stage(b"")).stat().st_mtime_ns  # by the file system's clock
         stale = report.survey(force)
         if stale:
             report.draw(stale, resources)
         report.publish()
+        os.utime(index, ns=(began, began))  # a result stored meanwhile leaves the report behind
     return index
 
 
@@ -96,7 +99,8 @@ class _Report:
         out, drawn = self.store.out, self.drawn.values()
         listings = [one for source in self.listings.values() for one in source]
         marks = {e.rows["page"][0]["name"]: e.rows["page"][0] for r in drawn for e in r.entries}
-        for file, content in shared_files(out.name, overview_rows(listings, marks)).items():
+        rows = overview_rows(listings, marks)
+        for file, content in shared_files(out.name, _date(out), rows).items():
             self.store.write(out / file, content)
         for head in list(self.store.records.heads()):
             if head.name not in self.drawn:
@@ -147,3 +151,9 @@ class _Report:
             raise OSError(failure)
         self.drawn[order.name] = record
         self.watcher.finished(order.name)
+
+
+def _date(out: Path) -> str:
+    """When a record was last written."""
+    seconds = Path(Records(out).folder).stat().st_mtime
+    return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(seconds))

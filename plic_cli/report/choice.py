@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from plic_cli.batch.task import Row
+from plic_cli.report.charts import Plot
 
 REASONS = {
     "empty": "A class was left without pixels",
@@ -27,6 +28,11 @@ def reason(row: Row, table: Sequence[Row], method: str) -> str:
     return "Scores lower" if lead >= 0 else "Comes after the first peak"
 
 
+def standing(row: Row) -> str:
+    """A K's class in the style sheet."""
+    return "chosen" if row["chosen"] else "ok" if row["status"] == "ok" else "passed"
+
+
 def close_rival(table: Sequence[Row], method: str) -> int | None:
     """An acceptable K that scores nearly as the chosen one does."""
     leads = {
@@ -38,24 +44,20 @@ def close_rival(table: Sequence[Row], method: str) -> int | None:
     return min(leads, key=leads.__getitem__, default=None)
 
 
-def criterion_chart(table: Sequence[Row], criterion: str) -> str:
-    """Each K's score less the highest. It is empty unless there are scores to compare."""
-    from plic_cli.report.charts import Plot
-
+def criterion_chart(table: Sequence[Row], criterion: str) -> Plot | None:
+    """Each K's score less the highest, if there are scores to compare."""
     rows = [row for row in table if row[criterion] is not None and abs(row[criterion]) < 1e300]
     if len(rows) < 2:
-        return ""
+        return None
     best = max(row[criterion] for row in rows)
     points = [(row["k"], row[criterion] - best) for row in rows]
     depth = max(1, *(-y for _, y in points))
     ks = table[0]["k"] - 0.4, table[-1]["k"] + 0.4
-    plot = Plot(ks, (-1.08 * depth, 0.08 * depth), whole_x=True)
+    plot = Plot.of((340, 140), ks, (-1.08 * depth, 0.08 * depth), whole_x=True)
     plot.line(points, "var(--faint)")
-    kinds = ["chosen" if r["chosen"] else "ok" if r["status"] == "ok" else "passed" for r in rows]
-    for kind, radius in (("ok", 4), ("passed", 4), ("chosen", 6)):
-        marked = [point for point, its in zip(points, kinds, strict=True) if its == kind]
-        plot.dots(marked, f"var(--{kind})", radius)
-    return plot.svg(340, 140)
+    for row, point in zip(rows, points, strict=True):
+        plot.dot(point, standing(row))
+    return plot
 
 
 def _lead(row: Row, table: Sequence[Row], method: str) -> float | None:

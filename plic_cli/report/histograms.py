@@ -27,7 +27,7 @@ class Histogram:
     """One channel's chart."""
 
     channel: int
-    svg: str
+    plot: Plot
     by_class: bool
     cut_off: bool
 
@@ -89,7 +89,8 @@ def _histogram(values: Array, labels: Array, classes: list[Row], narrow: bool) -
     top = tallest[0]
     if len(tallest) > MOST_BINS / 4:
         top = min(top, SPIKE_HEIGHT * tallest[SPIKE_BINS])
-    plot = Plot((edges[0], edges[-1]), (0, 1.05 * top), y_unit="%")
+    size = (230, 160) if narrow else (560, 180)
+    plot = Plot.of(size, (edges[0], edges[-1]), (0, 1.05 * top), y_unit="%")
     plot.bars(edges, total, "var(--bars)")
     drawn = classes if len(classes) <= MOST_CLASSES else []
     for row in drawn:
@@ -101,5 +102,4 @@ def _histogram(values: Array, labels: Array, classes: list[Row], narrow: bool) -
             heights = (100 * row["fraction"] * np.diff(below)).tolist()
             visible = [(x, y) for x, y in zip(centres, heights, strict=True) if y > top / 500]
             plot.line(visible, colour_of(row["label"]))
-    svg = plot.svg(*((230, 160) if narrow else (680, 190)))
-    return Histogram(classes[0]["channel"], svg, bool(drawn), bool(top < tallest[0]))
+    return Histogram(classes[0]["channel"], plot, bool(drawn), bool(top < tallest[0]))

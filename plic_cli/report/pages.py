@@ -15,7 +15,8 @@ from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX
 from plic_cli.batch.store.records import Entry
 from plic_cli.batch.store.text import legible
 from plic_cli.batch.task import Row
-from plic_cli.report.choice import criterion_chart, reason
+from plic_cli.report.charts import colour_of
+from plic_cli.report.choice import criterion_chart, reason, standing
 
 if TYPE_CHECKING:
     from plic_cli.report.histograms import Histogram
@@ -35,13 +36,13 @@ def shown_channels(count: int) -> list[int]:
     return sorted({0, count // 2, count - 1})
 
 
-def shared_files(title: str, rows: Sequence[Row]) -> dict[str, bytes]:
+def shared_files(title: str, date: str, rows: Sequence[Row]) -> dict[str, bytes]:
     """By path from OUT, with the index last."""
     files = {f"{PAGES_FOLDER}/{path.name}": path.read_bytes() for path in ASSETS.iterdir()}
     # Pages read the list as a script, since browsers refuse them any other file from the disk.
     listed = json.dumps([_legible_row(row) for row in rows], separators=(",", ":"))
     files[f"{PAGES_FOLDER}/images.js"] = f"const IMAGES = {listed};\n".encode()
-    return files | {REPORT_INDEX: _render("index.html", title=title, base="plic-pages/")}
+    return files | {REPORT_INDEX: _render("index.html", title=title, date=date, base="plic-pages/")}
 
 
 def image_page(
@@ -51,8 +52,6 @@ def image_page(
     view: "View | None",
     histograms: "Sequence[Histogram]",
 ) -> bytes:
-    from plic_cli.report.charts import colour_of
-
     summary, table = entry.rows["summary.csv"][0], entry.rows.get("plic.csv", [])
     classes = [
         [*rows] for _, rows in groupby(entry.rows.get("classes.csv", []), itemgetter("label"))
@@ -71,19 +70,20 @@ def image_page(
         classes_left_out=max(0, len(classes) - MOST_CLASS_ROWS),
         channels=shown_channels(summary.get("channels", 1)),
         colour_of=colour_of,
+        standing=standing,
         table=[row | {"reason": reason(row, table, summary["method"])} for row in table],
         criteria={name: criterion_chart(table, name) for name in ("plic", "mmic")},
     )
 
 
 def _render(template: str, **values: Any) -> bytes:
-    text = _templates().get_template(template).render(values)
+    text = templates().get_template(template).render(values)
     return legible(text).encode()
 
 
 @cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
+def templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -91,8 +91,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["number"] = _number
-    return templates
+    environment.filters["number"] = _number
+    return environment
 
 
 def _number(value: float | None, digits: int = 4) -> str:

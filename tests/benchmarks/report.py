@@ -9,6 +9,7 @@ import timeit
 from pathlib import Path
 
 from plic_cli.report.choice import criterion_chart
+from plic_cli.report.pages import templates
 from tests.report.browser import CHROMIUM, offline_browser
 from tests.report.helpers import page_path, save_scene
 
@@ -51,7 +52,8 @@ def _charts():
     table = [{"k": k, "plic": -1e5 / k, "status": "ok", "chosen": k == 4} for k in range(1, 9)]
     figure = Figure((3.4, 1.4))
     figure.add_subplot().plot([row["k"] for row in table], [row["plic"] for row in table], "o-")
-    ours = _fastest(lambda: criterion_chart(table, "plic"))
+    draw = templates().get_template("chart.html").module.chart
+    ours = _fastest(lambda: draw(criterion_chart(table, "plic"), ""))
     theirs = _fastest(lambda: figure.savefig(io.StringIO(), format="svg"))
     _row("One chart", ours, "saving a reused matplotlib figure", theirs)
 

@@ -1,6 +1,5 @@
-"""The pages as a reader meets them: in Chromium, from the disk, with no network."""
+"""The pages as a reader meets them: in Chromium and Firefox, from the disk, with no network."""
 
-import io
 import json
 import os
 import shutil
@@ -9,12 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
-from PIL import Image
 
-from tests.report.browser import CHROMIUM, offline_browser
+from tests.report.browser import CHROMIUM, FIREFOX, Chromium, Firefox
 from tests.report.helpers import corner, listed, page_path, save_scene
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no Chromium on the PATH")
 
 NAMES = [
     "<img src=x onerror=alert(1)>.png",
@@ -27,41 +23,43 @@ NAMES = [
 BLUE, ORANGE, RED = (0x00, 0x72, 0xB2), (0xE6, 0x9F, 0x00), (0xFF, 0x3B, 0x6B)
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with offline_browser(1200, 800) as context:
-        yield context
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
+    kind, program = (Chromium, CHROMIUM) if request.param == "chromium" else (Firefox, FIREFOX)
+    if program is None:
+        pytest.skip(f"there is no {request.param} on the PATH")
+    with kind.start() as reader:
+        yield reader
 
 
 @pytest.fixture
 def page(browser):
-    """Any script error, dialogue, missing file or request to the network fails the test."""
-    page, faults = browser.new_page(), []
-    for event in ("pageerror", "dialog"):
-        page.on(event, lambda fault: faults.append(fault))
-    page.on("requestfailed", lambda r: "ABORTED" in r.failure or faults.append(r.url))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
-    yield page
-    page.close()
-    assert faults == []
+    browser.faults.clear()
+    browser.resize(1200)
+    yield browser
+    browser.open("about:blank")
+    assert browser.faults == []
 
 
-def visit(page, path="out/report/index.html"):
-    page.goto(Path(path).resolve().as_uri())
+@pytest.fixture
+def volume(segment, page):
+    """The page of a volume with 30 slices, at slice 7, and the volume's truth."""
+    truth, values = corner((30, 24, 32))
+    tifffile.imwrite("in/a.tif", values, imagej=True, metadata={"axes": "ZYX"})
+    segment("--roi", "bright", "--kmax", 3)
+    page.visit(page_path("in/a.tif"))
+    assert slice_of(page) == 7
+    return truth
 
 
 def names(page):
-    return page.locator("td.name").all_text_contents()
+    return page.each("td.name")
 
 
-def follow(page, key):
-    with page.expect_event("load"):
-        page.keyboard.press(key)
-    return page.text_content("h1")
-
-
-def stage(page):
-    return np.asarray(Image.open(io.BytesIO(page.locator("#stage").screenshot())).convert("RGB"))
+def slice_of(page):
+    number = int(page.text("#slice-name").split()[1])
+    assert page.each("#slice", "e.valueAsNumber") == [number]
+    return number
 
 
 def share(picture, colour):
@@ -76,16 +74,15 @@ def test_names_and_messages_stay_text(segment, page):
     save_scene("in/<i>no mask.png")
     segment("--mask", "masks", code=1)
     shutil.move("out", "o#u?t %20é")
-    visit(page, "o#u?t %20é/report/index.html")
+    page.visit("o#u?t %20é/report/index.html")
     order = names(page)
     assert order == ["in/<i>no mask.png", *sorted(f"in/{name}" for name in NAMES)]
-    assert "has no <i>no mask.png" in page.text_content("td.notes")
-    with page.expect_event("load"):
-        page.click("td.name a")
-    assert "has no <i>no mask.png" in page.text_content(".banner")
-    assert [page.text_content("h1"), *(follow(page, "ArrowRight") for _ in NAMES)] == order
-    assert page.get_attribute("#next", "href") is None
-    assert follow(page, "ArrowLeft") == order[-2]
+    assert "has no <i>no mask.png" in page.text("td.notes")
+    first = page.follow(page.click, "td.name a")
+    assert "has no <i>no mask.png" in page.text(".banner")
+    assert [first, *(page.follow(page.press, "ArrowRight") for _ in NAMES)] == order
+    assert page.each("#next", "e.hasAttribute('href')") == [False]
+    assert page.follow(page.press, "ArrowLeft") == order[-2]
 
 
 def test_a_name_that_is_not_utf8(segment, page):
@@ -94,11 +91,9 @@ def test_a_name_that_is_not_utf8(segment, page):
     except OSError:
         pytest.skip("this file system takes only UTF-8 names")
     segment()
-    visit(page)
+    page.visit()
     assert names(page) == ["in/caf\\xe9.png"]
-    with page.expect_event("load"):
-        page.click("td.name a")
-    assert page.text_content("h1") == "in/caf\\xe9.png"
+    assert page.follow(page.click, "td.name a") == "in/caf\\xe9.png"
 
 
 def test_arrow_keys_follow_the_sorted_and_filtered_list(segment, page):
@@ -106,45 +101,108 @@ def test_arrow_keys_follow_the_sorted_and_filtered_list(segment, page):
         save_scene(f"in/{name}.png")
     Path("in/z.png").touch()
     segment(code=1)
-    visit(page)
+    page.visit()
     assert names(page)[0] == "in/z.png"
     page.click("#kinds [value=failed]")
     assert names(page) == ["in/z.png"]
     page.click("#kinds [value='']")
-    page.fill("#search", "IN/A")
+    page.press("/")
+    page.type("IN/A")
     page.click("th [value=name]")
     assert names(page) == ["in/a1.png", "in/a2.png", "in/a10.png"]
     page.click("th [value=name]")
-    with page.expect_event("load"):
-        page.click("td.name a")
-    page.keyboard.press("o")
-    assert follow(page, "ArrowRight") == "in/a2.png"
-    assert page.text_content("#count") == "2 of 3"
-    assert page.get_attribute("#stage", "data-mode") == "original"
-    follow(page, "Escape")
+    page.follow(page.click, "td.name a")
+    page.press("o")
+    assert page.follow(page.press, "ArrowRight") == "in/a2.png"
+    assert page.text("#count") == "2 of 3"
+    assert page.each("#stage", "e.dataset.mode") == ["original"]
+    page.follow(page.press, "Escape")
     assert names(page) == ["in/a10.png", "in/a2.png", "in/a1.png"]
-    assert page.text_content(".current .name") == "in/a2.png"
 
 
-def test_the_overlay_the_region_and_the_slices(segment, page):
-    truth, values = corner((10, 24, 32))
-    tifffile.imwrite("in/a.tif", values, imagej=True, metadata={"axes": "ZYX"})
-    segment("--roi", "bright", "--kmax", 3)
-    visit(page, page_path("in/a.tif"))
-    assert page.text_content("#slice-name") == "Slice 3 of 10"
-    assert page.text_content("#k-table .chosen td") == "2"
-    page.keyboard.press("o")
-    assert 0.002 < share(stage(page), RED) < 0.02
-    page.keyboard.press("r")
-    assert np.ptp(stage(page), axis=-1).max() < 16
+def test_the_keyboard_alone_finds_opens_magnifies_and_returns(segment, page):
+    for name in "abc":
+        save_scene(f"in/{name}.png")
+    Path("in/z.png").touch()
+    segment(code=1)
+    page.visit()
+    page.press("/")
+    page.type("failed")
+    assert names(page) == ["in/z.png"]
+    page.visit()
+    for key in ("/", "ArrowDown", "ArrowDown", "ArrowDown"):
+        page.press(key)
+    assert page.follow(page.press, "Enter") == "in/b.png"
+    for key in "mm":
+        page.press(key)
+    assert share(page.stage(), ORANGE) == pytest.approx((corner()[0] == 2).mean(), abs=0.01)
+    page.press("z")
+    for key in ["Shift+ArrowRight", "Shift+ArrowDown"] * 4:
+        page.press(key)
+    assert share(page.stage(), BLUE) > 0.99
+    for key in ["Shift+ArrowLeft", "Shift+ArrowUp"] * 7:
+        page.press(key)
+    assert share(page.stage(), ORANGE) > 0.99
+    page.follow(page.press, "ArrowRight")
+    page.follow(page.press, "Escape")
+    assert page.js("document.activeElement.textContent") == "in/c.png"
+
+
+def test_the_overlay_the_outlines_and_the_region(volume, page):
+    assert page.text("#k-table .chosen td") == "2"
+    page.press("o")
+    assert 0.002 < share(page.stage(), RED) < 0.02
+    page.press("r")
+    assert np.ptp(page.stage(), axis=-1).max() < 16
     page.click("[value=outlines]")
-    assert 0.001 < share(stage(page), ORANGE) < 0.01
+    assert 0.001 < share(page.stage(), ORANGE) < 0.01
     page.click("[value=labels]")
-    assert share(stage(page), ORANGE) == pytest.approx((truth[2] == 2).mean(), abs=0.01)
-    for _ in range(3):
-        page.keyboard.press("ArrowUp")
-    assert page.text_content("#slice-name") == "Slice 6 of 10"
-    assert share(stage(page), BLUE) > 0.99
+    assert share(page.stage(), ORANGE) == pytest.approx((volume[7] == 2).mean(), abs=0.01)
+
+
+def test_going_back_returns_to_the_slice_that_was_left(volume, page):
+    page.click("[value=labels]")
+    page.press("r")
+    for _ in range(8):
+        page.press("ArrowUp")
+    page.follow(page.press, "Escape")
+    page.follow(page.back)
+    assert slice_of(page) == 15
+    assert share(page.stage(), BLUE) == pytest.approx((volume[15] == 1).mean(), abs=0.01)
+
+
+@pytest.mark.parametrize(("distances", "steps"), [([2] * 17, 1), ([16] * 6, 3), ([120] * 2, 2)])
+def test_scrolling_steps_in_proportion_to_the_distance(volume, page, distances, steps):
+    page.js("window.addEventListener('wheel', () => document.title += '~')")
+    page.scroll("#stage", distances)
+    page.wait(f"document.title.endsWith('{'~' * len(distances)}')")
+    assert slice_of(page) == 7 - steps
+
+
+BROKEN_WORDS = """(() => {
+  const texts = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
+  const broken = [], range = new Range();
+  while (texts.nextNode()) {
+    for (const word of texts.currentNode.data.matchAll(/[a-z]{2,}/gi)) {
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      if ([...range.getClientRects()].filter(box => box.width).length > 1) broken.push(word[0]);
+    }
+  }
+  return broken;
+})()"""
+
+
+def test_a_narrow_window_breaks_no_word_and_needs_no_sideways_scrolling(segment, page):
+    save_scene("in/experiment/longitudinal_section_of_specimen.png")
+    Path("in/unfinished.png").write_text("junk")
+    segment("--kmax", 3, "--roi", "bright", code=1)
+    for path in ("out/report/index.html", page_path(listed()[1]["name"])):
+        page.visit(path)
+        for width in (980, 640, 360):
+            page.resize(width)
+            assert page.js(BROKEN_WORDS) == []
+            assert not any(page.each("html, article", "e.scrollWidth > e.clientWidth"))
 
 
 def test_5000_images_make_one_page_of_rows(segment, page):
@@ -152,9 +210,12 @@ def test_5000_images_make_one_page_of_rows(segment, page):
     segment()
     rows = [listed()[0] | {"name": f"{n}", "page": f"{n}", "thumbnail": False} for n in range(5000)]
     page_path("").with_name("images.js").write_text(f"const IMAGES = {json.dumps(rows)};")
-    visit(page)
+    page.visit()
     assert names(page) == [f"{n}" for n in range(100)]
-    page.keyboard.press("ArrowRight")
-    page.get_by_text("101\N{EN DASH}200 of 5,000 images").wait_for()
-    page.fill("#search", "4999")
+    page.press("ArrowRight")
+    page.wait(
+        "document.getElementById('count').textContent === '101\N{EN DASH}200 of 5,000 images'"
+    )
+    page.press("/")
+    page.type("4999")
     assert names(page) == ["4999"]

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,15 @@ def test_only_changed_images_are_drawn_again(study, segment, plic):
     page_path("in/c.png").with_suffix(".jpg").unlink()
     assert redrawn_by(lambda: plic("report", "out")) == ["in/c.png"]
     assert len(redrawn_by(lambda: plic("report", "out", "--force"))) == 4
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_a_report_is_kept_current_with_the_tables(study, plic, later):
+    plic("segment", "in", "-o", "out", "--k", 1, *["--no-tables"] * later)
+    assert {row["k"] for row in listed()} == {2 if later else 1}
+    plic("table", "out")
+    assert {row["k"] for row in listed()} == {1}
+    assert time.strftime("as of %Y-") in Path("out/report/index.html").read_text()
 
 
 def test_edited_labels_are_drawn_again(study, plic):

@@ -1,7 +1,6 @@
 """What deserves a look, and why a K lost."""
 
 from collections import defaultdict
-from xml.etree import ElementTree
 
 import pytest
 
@@ -78,9 +77,8 @@ def test_each_k_has_its_reason():
 
 def test_the_chart_places_each_score():
     table = scores((-300, "ok"), (-100, "ok"), (0, "edge"), (None, "empty"), chosen=2)
-    dots = ElementTree.fromstring(criterion_chart(table, "plic")).iter("circle")
-    found = sorted((float(dot.get("cx")), float(dot.get("cy")), dot.get("fill")) for dot in dots)
-    _, (low, middle, high), fills = zip(*found, strict=True)
-    assert fills == ("var(--ok)", "var(--chosen)", "var(--passed)")
+    kinds, centres = zip(*criterion_chart(table, "plic").dots, strict=True)
+    low, middle, high = (y for _, y in centres)
+    assert kinds == ("ok", "chosen", "passed")
     assert (middle - high) / (low - high) == pytest.approx(1 / 3, abs=0.01)
     assert low > high

@@ -45,12 +45,6 @@ def check_companions(item: Item, out: Path, kind: Kind) -> None:
                              "choose another -o")  # fmt: skip
 
 
-def has_report(out: Path) -> bool:
-    """Whether the folder has a report that plic wrote. Its index links to plic's style sheet."""
-    index = out / REPORT_INDEX
-    return index.is_file() and b"plic-pages/report.css" in index.read_bytes()
-
-
 def _file_like_ours(out: Path) -> Path | None:
     for name in TOP_NAMES:
         if os.path.lexists(out / name):

@@ -1,18 +1,21 @@
 // One image's page: its place in the list, the overlay and the slices.
 "use strict";
 
+const SLICE_PIXELS = 32, NOTCH_PIXELS = 120, PAUSE_MS = 200, PAN_STEP = 1 / 8;
 const page = document.querySelector("header").dataset.page;
 const listed = IMAGES.find((image) => image.page === page);
 const chosen = chosenImages();
 const images = chosen.includes(listed) ? chosen : IMAGES;
 const place = images.indexOf(listed);
 const stage = byId("stage");
-const keys = { ...STEP_KEYS, Escape: () => byId("back").click() };
+const leave = () => byId("back").click();
+const keys = { ...STEP_KEYS, Escape: leave };
+const clamp = (value, most) => Math.min(most, Math.max(0, value));
 
 function show() {
-  link("back", `../index.html${address({ at: page })}`);
+  link("back", `../index.html${onward({ at: page })}`);
   for (const [id, image] of [["previous", images[place - 1]], ["next", images[place + 1]]]) {
-    link(id, image && `${image.page}.html${address()}`);
+    link(id, image && `${image.page}.html${onward()}`);
   }
   if (byId("modes")) {
     stage.dataset.mode = state.mode;
@@ -42,32 +45,70 @@ function setUpOverlay() {
     if (state.mode !== "original") last = state.mode;
     change({ mode: state.mode === "original" ? last : "original" });
   };
+  const modes = [...byId("modes").children].map((button) => button.value);
+  keys.m = () => change({ mode: modes[(modes.indexOf(state.mode) + 1) % modes.length] });
 }
 
 function setUpSlices() {
   const slices = JSON.parse(byId("slices").textContent);
   const slider = byId("slice");
-  const draw = (at) => {
+  let at = slices.findIndex((slice) => String(slice.index) === state.slice);
+  const draw = (next) => {
+    at = clamp(next, slices.length - 1);
     for (const layer of stage.children) layer.src = slices[at][layer.id];
     if (!slider) return;
     slider.value = at;
-    byId("slice-name").value = `Slice ${slices[at].index + 1} of ${stage.dataset.depth}`;
+    byId("slice-name").value = `Slice ${slices[at].index} (0–${stage.dataset.depth - 1})`; // as in notes and names
   };
-  draw(Number(stage.dataset.start));
+  draw(at < 0 ? Number(stage.dataset.start) : at);
   if (!slider) return;
-  const step = (by) => draw(Math.min(slices.length - 1, Math.max(0, slider.valueAsNumber + by)));
-  slider.oninput = () => step(0);
-  stage.onwheel = (event) => { event.preventDefault(); step(-Math.sign(event.deltaY)); };
-  Object.assign(keys, { ArrowUp: () => step(1), ArrowDown: () => step(-1), PageUp: () => step(10), PageDown: () => step(-10) });
+
+  // Browsers limit how often the address may change, so it waits for a pause, or for a link.
+  let pause;
+  const go = (next) => {
+    draw(next);
+    state.slice = String(slices[at].index);
+    clearTimeout(pause);
+    pause = setTimeout(remember, PAUSE_MS);
+  };
+  addEventListener("click", () => remember(), true);
+  slider.oninput = () => go(slider.valueAsNumber);
+
+  let travel = 0;
+  stage.onwheel = (event) => {
+    event.preventDefault();
+    travel += slicesOf(event.deltaY);
+    if (Math.trunc(travel)) go(at - Math.trunc(travel));
+    travel %= 1;
+  };
+  for (const [key, by] of Object.entries({ ArrowUp: 1, ArrowDown: -1, PageUp: 10, PageDown: -10 })) {
+    keys[key] = () => go(at + by);
+  }
+}
+
+// A trackpad sends many small distances. A wheel sends notches, and each should be one slice.
+function slicesOf(pixels) {
+  if (Math.abs(pixels) <= SLICE_PIXELS) return pixels / SLICE_PIXELS;
+  return Math.sign(pixels) * Math.max(1, Math.round(Math.abs(pixels) / NOTCH_PIXELS));
 }
 
 function setUpMagnifier() {
-  stage.onclick = () => stage.classList.toggle("magnified");
-  stage.onpointermove = (event) => {
-    const box = stage.getBoundingClientRect();
-    stage.style.setProperty("--x", (event.clientX - box.left) / box.width);
-    stage.style.setProperty("--y", (event.clientY - box.top) / box.height);
+  const box = byId("magnify");
+  const centre = { x: 0.5, y: 0.5 };
+  const look = (x, y) => {
+    Object.assign(centre, { x: clamp(x, 1), y: clamp(y, 1) });
+    for (const [axis, share] of Object.entries(centre)) stage.style.setProperty(`--${axis}`, share);
   };
+  box.onchange = () => stage.classList.toggle("magnified", box.checked);
+  stage.onclick = keys.z = () => box.click();
+  stage.onpointerdown = stage.onpointermove = (event) => {
+    const { left, top, width, height } = stage.getBoundingClientRect();
+    look((event.clientX - left) / width, (event.clientY - top) / height);
+  };
+  for (const [key, [x, y]] of Object.entries({ Left: [-1, 0], Right: [1, 0], Up: [0, -1], Down: [0, 1] })) {
+    keys[`Shift+Arrow${key}`] = () => look(centre.x + x * PAN_STEP, centre.y + y * PAN_STEP);
+  }
+  look(centre.x, centre.y);
 }
 
 if (listed) {
@@ -77,5 +118,5 @@ if (listed) {
 if (stage) { setUpSlices(); setUpMagnifier(); }
 if (byId("modes")) setUpOverlay();
 if (byId("roi")) byId("show-roi").onchange = keys.r = () => change({ roi: state.roi ? "" : "on" });
-onKeys(keys);
+onKeys(keys, { Escape: leave });
 show();

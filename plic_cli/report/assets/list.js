@@ -5,7 +5,7 @@
 const FLAGS = { failed: "Failed", close: "Close call", unusual: "Unusual", stale: "No original", note: "Note" };
 const DEFAULTS = {
   sort: "urgency", reverse: "", search: "", kind: "", k: "", layout: "table", at: "",
-  mode: "overlay", opacity: "0.4", roi: "on",
+  mode: "overlay", opacity: "0.4", roi: "on", slice: "",
 };
 const state = { ...DEFAULTS };
 const byId = (id) => document.getElementById(id);
@@ -18,6 +18,11 @@ function readAddress() {
 function address(changes = {}) {
   const chosen = Object.entries({ ...state, ...changes }).filter(([key, value]) => value !== DEFAULTS[key]);
   return `#${new URLSearchParams(chosen)}`;
+}
+
+// For a link to another page: what concerns only this image stays behind.
+function onward(changes = {}) {
+  return address({ slice: "", ...changes });
 }
 
 function remember(changes) {
@@ -33,7 +38,7 @@ function chosenImages() {
   const fold = (text) => text.normalize().toLowerCase();
   const words = fold(state.search).split(/\s+/).filter(Boolean);
   const mentions = (image) => {
-    const text = fold([image.name, ...image.flags.map((flag) => flag[1])].join("\n"));
+    const text = fold([image.name, ...image.flags.map(([kind, note]) => `${FLAGS[kind]} ${note}`)].join("\n"));
     return words.every((word) => text.includes(word));
   };
   const images = IMAGES.filter((image) =>
@@ -74,11 +79,13 @@ function onPress(group, act) {
   for (const button of group.querySelectorAll("button")) button.onclick = () => act(button.value);
 }
 
-function onKeys(actions) {
+// A key may be listed as "Shift+ArrowUp". In a field, only those listed under `inFields` act.
+function onKeys(actions, inFields) {
   addEventListener("keydown", (event) => {
-    const action = actions[event.key] ?? actions[event.key.toLowerCase()];
-    const busy = event.target.matches("#search, #opacity, select");
-    if (!action || busy || event.altKey || event.ctrlKey || event.metaKey) return;
+    const { key, shiftKey, target } = event;
+    const listed = target.matches("#search, #opacity, select") ? inFields : actions;
+    const action = (shiftKey && listed[`Shift+${key}`]) || listed[key] || listed[key.toLowerCase()];
+    if (!action || event.altKey || event.ctrlKey || event.metaKey || event.isComposing) return;
     event.preventDefault();
     action();
   });

@@ -5,6 +5,11 @@ const PAGE_ROWS = 100;
 const table = byId("images");
 const count = (number) => number.toLocaleString("en");
 
+// A long name breaks between its folders or words, before it breaks within one.
+function breakable(name) {
+  return name.split(/(?<=[/_])/).flatMap((part) => [part, element("wbr")]);
+}
+
 function row(image) {
   const href = `plic-pages/${image.page}.html${address({ at: "" })}`;
   const thumbnail = image.thumbnail
@@ -13,11 +18,11 @@ function row(image) {
   const cell = (className, ...content) => element("td", { className }, ...content);
   const made = element("tr", { className: image.page === state.at ? "current" : "" },
     cell("thumbnail", element("a", { href, tabIndex: -1 }, thumbnail)),
-    cell("name", element("a", { href }, image.name)),
+    cell("name", element("a", { href }, ...breakable(image.name))),
     cell("number k", image.k ?? ""),
-    cell("number", image.phi?.toFixed(2) ?? ""),
+    cell("number phi", image.phi?.toFixed(2) ?? ""),
     cell("number region", image.region === null ? "" : `${(100 * image.region).toFixed(1)}%`),
-    cell("number", image.shape.join("×")),
+    cell("number shape", image.shape.join("×")),
     cell("notes", element("ul", { className: "flags" }, ...flagItems(image.flags))));
   made.onclick = (event) => {
     remember({ at: image.page });
@@ -51,6 +56,20 @@ function show() {
   table.querySelector(".current")?.scrollIntoView({ block: "center" });
 }
 
+// Focus goes back to the row that the reader left, so that Tab and the arrows go on from there.
+function arrive() {
+  readAddress();
+  show();
+  table.querySelector(".current .name a")?.focus({ preventScroll: true });
+}
+
+function stepRow(by) {
+  const links = [...table.querySelectorAll(".name a")];
+  const next = links[Math.max(0, links.indexOf(document.activeElement) + by)];
+  next?.focus({ preventScroll: true });
+  next?.scrollIntoView({ block: "center" });
+}
+
 function change(changes) {
   remember({ at: "", ...changes });
   show();
@@ -70,6 +89,14 @@ onPress(byId("layouts"), (layout) => change({ layout, at: state.at }));
 onPress(table.tHead, (sort) => change({ sort, reverse: sort === state.sort && !state.reverse ? "on" : "" }));
 byId("search").oninput = (event) => change({ search: event.target.value });
 byId("classes").onchange = (event) => change({ k: event.target.value });
-onKeys({ ...STEP_KEYS, "/": () => byId("search").focus() });
-addEventListener("hashchange", () => { readAddress(); show(); });
-show();
+onKeys(
+  { ...STEP_KEYS, ArrowUp: () => stepRow(-1), ArrowDown: () => stepRow(1), "/": () => byId("search").focus() },
+  { Escape: () => stepRow(0) });
+byId("search").onkeydown = (event) => {
+  if (event.isComposing || !["Enter", "ArrowDown"].includes(event.key)) return;
+  event.preventDefault();
+  event.stopPropagation();
+  stepRow(0);
+};
+addEventListener("hashchange", arrive);
+arrive();
