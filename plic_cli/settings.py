@@ -182,6 +182,22 @@ def _flag(name: str) -> str:
     return "--no-finish" if name == "finish" else f"--{name.strip('_').replace('_', '-')}"
 
 
+@dataclass(frozen=True, kw_only=True)
+class Measures:
+    """What `measure` adds to the size and the statistics of each region."""
+
+    below: tuple[float, ...] = ()
+    above: tuple[float, ...] = ()
+    objects: bool = False
+    separate: bool = False
+    min_size: float = 0
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, (*self.below, *self.above, self.min_size))):
+            raise UsageError("--below, --above and --min-size take finite numbers")
+        _within("min-size", self.min_size, 0)
+
+
 def _one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value not in choices:
         raise UsageError(f"--{name} must be one of {', '.join(map(str, choices))}, not {value!r}")

@@ -25,6 +25,7 @@ class Need(Enum):
     FILE = "the file changed"
     SERIES = "the series changed"
     MASK = "the mask changed"
+    LABELS = "the labels changed"
     OUTPUT = "an output is missing"
     RECORD = "moved or touched: only its record changes"
     EDITED = "an output was edited or touched: it stays, and the tables describe it"
@@ -79,7 +80,7 @@ class Planner:
             return Need.SETTINGS
         same_companions = old.companion_stamp == item.companion_stamp()
         if item.problem or not (same_companions or old.companion_digest == item.companion_digest()):
-            return Need.MASK
+            return Need.LABELS if "labels" in dict(item.companions) else Need.MASK
         stamps = [stamp_at(f"{self._out}/{output}") for output in old.outputs]
         if not all(stamps):
             return Need.OUTPUT

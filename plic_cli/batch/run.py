@@ -193,7 +193,7 @@ class Run:
                 self._record_failure(item, OUTRUN.format(edits[0]))
             else:
                 self._stamps[item.name] = stamps
-                return Job(item, self._task, self._batch.read, self._store.staging)
+                return Job(item, *self._task.for_item(item, self._batch.read), self._store.staging)
         self._release(item)
         return None
 

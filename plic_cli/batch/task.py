@@ -1,18 +1,23 @@
 """What a command has to supply to be run over folders."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import IO, TYPE_CHECKING, Any, ClassVar
 
+from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.store.kinds import Kind
+from plic_cli.formats import ReadOptions
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
+    from plic_cli.formats.scan import Frame
 
 Row = dict[str, Any]
 """Cells by column: text, Python numbers, booleans or None. `image` is filled in for the task."""
+Writer = Callable[[IO[bytes]], None]
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,8 @@ class Work:
     companions: Mapping[str, Path]
     """The files that options such as --mask pair with this source, by option."""
     threads: int
+    scratch: Path
+    """A folder for temporary files, on the disk of the results."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +44,18 @@ class Result:
     """By suffix."""
     rows: Mapping[str, list[Row]]
     """By table."""
+    writers: Mapping[str, Writer] = field(default_factory=dict)
+    """By suffix, further files that are too large to hold."""
 
 
 class Task(ABC):
     """Small and picklable. Its module imports numpy only inside `run`, so reruns start fast."""
 
     kind: ClassVar[Kind]
+    streams: ClassVar[bool] = False
+    """Whether it reads windows, so that an image need not fit in memory."""
+    compiles: ClassVar[bool] = True
+    """Whether it uses the engine, which is slow to load."""
 
     @abstractmethod
     def settings(self) -> dict[str, Any]:
@@ -51,6 +64,14 @@ class Task(ABC):
     @abstractmethod
     def run(self, work: Work) -> Iterator[Result]:
         """Give a result for each image of a source. An error fails the source as a whole."""
+
+    def for_item(self, item: Item, read: ReadOptions) -> tuple["Task", ReadOptions]:
+        """The task and the way of reading for one source, where they differ between sources."""
+        return self, read
+
+    def memory(self, frame: "Frame", threads: int) -> int:
+        """The bytes that a process needs for one image."""
+        return frame.memory + self.extra_bytes(threads) * math.prod(frame.shape)
 
     def extra_bytes(self, threads: int) -> int:
         """What it needs for each pixel, beyond what the default method does."""

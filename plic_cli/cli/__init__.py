@@ -10,6 +10,7 @@ from plic_cli.cli.process import exits_plainly, start_and_end_fast
 COMMANDS = {
     "segment": "Segment files and folders, choosing the number of classes.",
     "fit": "Fit one set of classes to many images, for segment --model.",
+    "measure": "Measure stored regions and objects, for tables.",
     "report": "Write pages for looking over stored results.",
     "table": "Write the tables from stored results.",
     "evaluate": "Score label files, or folders of them, against truth.",

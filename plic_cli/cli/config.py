@@ -27,7 +27,7 @@ def make_configurable(command: click.Command) -> click.Command:
             help="Read options from this file. PLIC_* variables, then the command line, win.",
         )
     )
-    for key, option in _options(command).items():
+    for key, option in options_by_name(command).items():
         option.envvar = _variable(key)
     return command
 
@@ -48,13 +48,13 @@ def _configure(ctx: click.Context, _option: click.Parameter, path: Path | None) 
         raise UsageError(f"{path} is not valid TOML: {error}") from error
     commands = _commands(ctx)
     sections = {key: document.pop(key) for key in commands if isinstance(document.get(key), dict)}
-    everyones = {key for command in commands.values() for key in _options(command)}
+    everyones = {key for command in commands.values() for key in options_by_name(command)}
     shared = _checked(document, everyones, path)
     own = {
-        name: _checked(section, _options(commands[name]), f"{path} [{name}]")
+        name: _checked(section, options_by_name(commands[name]), f"{path} [{name}]")
         for name, section in sections.items()
     }
-    options = _options(ctx.command)
+    options = options_by_name(ctx.command)
     ctx.default_map = {
         str(options[key].name): _as_typed(value, options[key], f"{path}: {key}")
         for key, value in (shared | own.get(str(ctx.info_name), {})).items()
@@ -87,8 +87,12 @@ def _as_typed(value: object, option: click.Option, where: str) -> str | list[str
 
 def _check_variables(ctx: click.Context) -> None:
     given = {name for name in os.environ if name.startswith(PREFIX)}
-    if strangers := given - {*map(_variable, _options(ctx.command))}:
-        known = {_variable(key) for command in _commands(ctx).values() for key in _options(command)}
+    if strangers := given - {*map(_variable, options_by_name(ctx.command))}:
+        known = {
+            _variable(key)
+            for command in _commands(ctx).values()
+            for key in options_by_name(command)
+        }
         for name in sorted(strangers - known):
             if hint := _nearest(name, known, LIKELY_TYPO, skip=len(PREFIX)):
                 raise UsageError(f"unknown variable {name}; is it {hint}?")
@@ -108,7 +112,7 @@ def _commands(ctx: click.Context) -> dict[str, click.Command]:
     return {name: command for name, command in found.items() if command}
 
 
-def _options(command: click.Command) -> dict[str, click.Option]:
+def options_by_name(command: click.Command) -> dict[str, click.Option]:
     """By long name, without the leading dashes."""
     return {
         max(option.opts, key=len).lstrip("-"): option

@@ -59,6 +59,7 @@ def segment(
     """
     from plic_cli.batch.store.reported import report_is_behind
     from plic_cli.batch.tasks.segment import SegmentTask
+    from plic_cli.cli.provenance import record_settings
     from plic_cli.cli.terminal import run_batch, run_report
 
     model = take_model(options)
@@ -68,6 +69,7 @@ def segment(
     task = SegmentTask(settings, model, "tif" in formats, not no_preview, exports)
     batch = take_batch(options)
     code = run_batch(batch, task, quiet, verbose, ("k", "phi", "shape", "message"))
+    record_settings(batch, settings)
     if not batch.dry_run and (report or (batch.tables and report_is_behind(batch.out))):
         run_report(batch.out, batch.resources, batch.read.max_memory, quiet, verbose)
     sys.exit(code)

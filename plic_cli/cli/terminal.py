@@ -1,15 +1,16 @@
 """Show a batch as it runs: progress and results on a terminal, and only failures elsewhere."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
 import click
 
+from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.plan import Need
-from plic_cli.batch.run import Batch, Run
+from plic_cli.batch.run import Batch, Run, Watcher
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
 from plic_cli.batch.store.tables import entries_of
@@ -21,11 +22,21 @@ MOST_ROWS = 15
 """More would scroll the failures off the screen."""
 
 
-def run_batch(batch: Batch, task: Task, quiet: bool, verbose: bool, columns: Sequence[str]) -> int:
-    """Run a task and return the exit code. `columns` of its first table go to a terminal."""
+def run_batch(
+    batch: Batch,
+    task: Task,
+    quiet: bool,
+    verbose: bool,
+    columns: Sequence[str],
+    items: Callable[[Batch, Watcher], Iterable[Item]] | None = None,
+) -> int:
+    """Run a task and return the exit code. `columns` of its first table go to a terminal.
+
+    `items` gives the sources, where there are no inputs to walk.
+    """
     with Terminal(quiet, verbose, batch.dry_run) as terminal:
         run = Run(batch, task, terminal)
-        run.execute()
+        run.execute(items(batch, terminal) if items else None)
     if sys.stdout.isatty() and not quiet:
         if batch.dry_run:
             click.echo(f"{run.tally['up to date']} up to date. Nothing was written.")

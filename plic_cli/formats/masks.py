@@ -56,13 +56,13 @@ def fit_mask(
     for frame, whole, identity in zip(frames, wholes, identities, strict=True):
         mask = masks[numbers[identity] % len(masks)]
         part = tuple(frame.key[axis] for axis in whole.spatial)
-        fitted.append(partial(cut, mask, _turn(mask, whole, name), part))
+        fitted.append(partial(cut, mask, turn_onto(mask, whole, name), part))
     return fitted
 
 
 def lay_over(values: Array, frame: Frame, image: Frame, name: str) -> Array:
     """Turn a frame's (*spatial, channels) values onto another image's grid."""
-    order, flipped = _turn(frame, image, name)
+    order, flipped = turn_onto(frame, image, name)
     return np.flip(values.transpose(*order, -1), flipped)
 
 
@@ -73,7 +73,7 @@ def whole_volume(frame: Frame) -> Frame:
     return Frame(raster, tuple(WHOLE if d else at for d, at in zip(deep, frame.key, strict=True)))
 
 
-def _turn(mask: Frame, image: Frame, name: str) -> Turn:
+def turn_onto(mask: Frame, image: Frame, name: str) -> Turn:
     """Coordinates decide where both have them; otherwise the shape must fit."""
     ours, theirs = mask.placement, image.placement
     is_slice = len(whole_volume(image).shape) > len(image.shape)

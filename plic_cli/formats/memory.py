@@ -2,12 +2,14 @@
 
 from plic_cli.errors import ImageError
 from plic_cli.formats import control_groups
-from plic_cli.settings import DIRICHLET_METHODS, MOST_CLASSES, PUBLISHED_METHODS, Settings
+from plic_cli.settings import ANATOMY, DIRICHLET_METHODS, MOST_CLASSES, PUBLISHED_METHODS, Settings
 
 PROCESS_BYTES = 300_000_000
 """Python, the libraries and the compiled engine, before any image."""
 BYTES_PER_VOXEL = 8
 BYTES_PER_FURTHER_CHANNEL = 4
+ANATOMY_BYTES = 12
+"""For each pixel, to outline lungs or a body."""
 TRIFLING_BYTES = 50_000_000
 """An image that adds less than this to the process is not worth asking the system about."""
 GROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
@@ -25,6 +27,7 @@ def extra_bytes(settings: Settings, model_classes: int | None, threads: int) -> 
     The figures lie a little above the peaks measured on images of nine million pixels.
     """
     extra, classes = 4 if settings.roi else 0, model_classes or settings.ks[-1]
+    extra += ANATOMY_BYTES * (settings.roi in ANATOMY)
     if settings.method in PUBLISHED_METHODS:  # all pixels as floats, and each thread's labels
         extra += 8 + 2 * min(threads, len(settings.ks))
     elif settings.method in DIRICHLET_METHODS:

@@ -94,6 +94,11 @@ def read_labels(path: Path, like: Path | None = None, colours: bool = True) -> A
     return numbers.reshape(values.shape[:-1]).astype(np.min_scalar_type(len(found)))
 
 
+def label_frames(path: Path) -> list[Frame]:
+    """A label file's frames, whatever their size. A palette gives its indices."""
+    return cut_frames(_rasters(source_at(path), True), AS_STORED)
+
+
 def _fitted(
     path: Path | None, role: str, frames: list[Frame], options: ReadOptions
 ) -> Sequence[Callable[[], Array] | None]:

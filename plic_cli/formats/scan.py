@@ -12,7 +12,7 @@ import numpy as np
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import plain_errors
 from plic_cli.formats.memory import memory_needed
-from plic_cli.formats.raster import Key, Pixels, Placement, Raster
+from plic_cli.formats.raster import WHOLE, Key, Pixels, Placement, Raster, shape_of
 from plic_cli.formats.values import in_c_order
 from plic_cli.types import Array, Image
 
@@ -80,17 +80,26 @@ class Frame:
         )
         return memory_needed(held * raster.itemsize, voxels, values // max(voxels, 1))
 
-    def decode(self) -> Pixels:
+    @property
+    def pixel_size(self) -> tuple[float, str]:
+        """The area or volume of a pixel, with its unit."""
+        if self.spacing is None:
+            return 1, "pixels"
+        return math.prod(self.spacing), f"{self.raster.unit or 'units'}^{len(self.spacing)}"
+
+    def decode(self, window: tuple[slice, ...] | None = None) -> Pixels:
         """Values as (*spatial, channels) in the form that the engine takes, and their validity."""
+        window = window or (WHOLE,) * len(self.shape)
+        parts, shape = dict(zip(self.spatial, window, strict=True)), shape_of(window, self.shape)
         with plain_errors(self.raster.format):
-            pixels = self.raster.read(self.key)
+            pixels = self.raster.read(tuple(parts.get(i, at) for i, at in enumerate(self.key)))
             values = _for_engine(self._channels_last(pixels.values))
             valid = pixels.valid
             if valid is not None:
-                valid = np.broadcast_to(self._channels_last(valid).all(-1), self.shape)
+                valid = np.broadcast_to(self._channels_last(valid).all(-1), shape)
         if self.mask is not None:
-            valid = self.mask() if valid is None else valid & self.mask()
-        if values.shape[:-1] != self.shape:
+            valid = self.mask()[window] if valid is None else valid & self.mask()[window]
+        if values.shape[:-1] != shape:
             raise ImageError("--axes takes a channel of opacity or without data for a slice")
         valid = None if valid is None or valid.all() else np.array(valid, order="C")
         numbers = tuple(range(1, values.shape[-1] + 1))

@@ -1,48 +1,49 @@
 """Find and measure the connected parts of a map, slab by slab."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
+from pathlib import Path
 
+import imagecodecs
 import numpy as np
 from scipy import ndimage
 
 from plic_cli.measure.neighbours import directions, pairs
-from plic_cli.measure.slabs import SLAB, Sliced, slabs
+from plic_cli.measure.slabs import slabs
 from plic_cli.measure.sums import Sums, crofton_weights, sum_slab
+from plic_cli.measure.tiles import separated
 from plic_cli.types import Array
-
-SEPARATED_SLAB = 2**24
-"""Pixels. Separation must see beyond a slab, so its slabs are larger."""
-HALO = {2: 256, 3: 32}
-"""How many rows or slices it sees on each side."""
 
 
 class Objects:
     """Pixels of one kind that share a corner are one object, unless `separate` parts them.
 
-    `kinds` is 0 where there is no object. Objects are numbered from 1 in the order of their first
-    pixels, and `min_size` is in the spacing's unit, squared or cubed.
+    Objects are numbered from 1 in the order of their first pixels. Indexed with a window, this is
+    the map of those numbers.
     """
 
     def __init__(
         self,
-        kinds: Sliced,
-        values: Sliced,
+        read: Callable[[slice], tuple[Array, Array]],
         shape: tuple[int, ...],
-        spacing: tuple[float, ...] | None = None,
+        spacing: tuple[float, ...] | None,
+        scratch: Path,
         *,
         separate: bool = False,
         min_size: float = 0,
-        slab: int | None = None,
     ) -> None:
-        self._kinds, self._shape, self._separate = kinds, shape, separate
+        """`read` gives the kinds and the values in a range of rows; kind 0 is no object.
+
+        `min_size` is in the spacing's unit, squared or cubed. `scratch` is a folder for the map.
+        """
+        self.shape, self._slabs, self._file = shape, slabs(shape), scratch / "objects"
         self._spacing = spacing or (1.0,) * len(shape)
-        self._halo = HALO[len(shape)] if separate else 1
-        self._slabs = slabs(shape, slab or (SEPARATED_SLAB if separate else SLAB), self._halo)
-        self._last: tuple[slice, tuple[Array, Array, Array]] | None = None
-        self._present: list[Array] = []
-        """For each slab, its own numbers of the parts in it."""
-        parts, kind, owners = self._survey(values)
+        self._ends, self._counts = [0], [0]
+        """After each slab: the length of the scratch file, and the number of parts."""
+        apart = None
+        if separate:
+            apart = separated(lambda rows: read(rows)[0], shape, np.array(self._spacing), scratch)
+        parts, kind, owners = self._survey(read, apart)
         count = int(owners.max(initial=-1)) + 1
         sums = parts.merged(owners, count) if count < len(owners) else parts
         order = np.argsort(sums.first)
@@ -51,27 +52,32 @@ class Objects:
         self.sums = sums.taken(order)
         numbers: Array = np.zeros(count, np.uint16 if len(order) < 2**16 else np.uint32)
         numbers[order] = np.arange(1, len(order) + 1)
+        self.dtype = numbers.dtype
         self._numbers = numbers[owners]
         """For each part, its object's number."""
-        self.kinds = np.zeros(len(order) + 1, kind.dtype)
-        self.kinds[self._numbers] = kind
-        self.kinds = self.kinds[1:]
+        kinds = np.zeros(count, kind.dtype)
+        kinds[owners] = kind
+        self.kinds = kinds[order]
 
     def __len__(self) -> int:
         return len(self.kinds)
 
-    def numbered(self) -> Iterator[Array]:
-        """The map of the objects' numbers, slab by slab."""
-        start = 0
-        for rows, present in zip(self._slabs, self._present, strict=True):
-            table = np.zeros(present.max(initial=0) + 1, self._numbers.dtype)
-            table[present] = self._numbers[start : start + len(present)]
-            start += len(present)
-            yield table[self._label(rows)[0]]
+    def __getitem__(self, window: tuple[slice, ...]) -> Array:
+        wanted, pieces = np.arange(self.shape[0])[window[0]], []
+        for index, rows in enumerate(self._slabs):
+            if (own := wanted[(wanted >= rows.start) & (wanted < rows.stop)]).size:
+                start, stop = self._ends[index : index + 2]
+                packed = np.fromfile(self._file, np.uint8, stop - start, offset=start).tobytes()
+                parts = np.frombuffer(imagecodecs.zstd_decode(packed), np.int32)
+                first, last = self._counts[index : index + 2]
+                table = np.insert(self._numbers[first:last], 0, 0)
+                part = slice(own[0] - rows.start, own[-1] + 1 - rows.start, window[0].step)
+                pieces.append(table[parts.reshape(-1, *self.shape[1:])[part, *window[1:]]])
+        return np.concatenate(pieces)
 
     def shapes(self) -> dict[str, Array]:
         """By column, in the spacing's unit. The axes are the ellipse's with equal moments."""
-        sums, ndim = self.sums, len(self._shape)
+        sums, ndim = self.sums, len(self.shape)
         size = sums.pixels * math.prod(self._spacing)
         diameter = 2 * (size / np.pi / (1 if ndim == 2 else 4 / 3)) ** (1 / ndim)
         ball = np.pi * diameter ** (ndim - 1)
@@ -90,64 +96,52 @@ class Objects:
             "roundness": ball / sums.surface,
         }
 
-    def _survey(self, values: Sliced) -> tuple[Sums, Array, Array]:
+    def _survey(
+        self, read: Callable[[slice], tuple[Array, Array]], apart: Callable[[slice], Array] | None
+    ) -> tuple[Sums, Array, Array]:
         """The sums and the kind of each slab's parts, and the object that each belongs to."""
         parts, kinds, links = [], [], []
-        weights = crofton_weights(self._spacing)
-        start, above = 0, None
+        above = None
+        self._file.write_bytes(b"")
         for rows in self._slabs:
-            numbers, beyond, kind = self._label(rows)
-            present, sums = sum_slab(numbers, values[rows], rows.start, self._shape, self._spacing)
-            self._present.append(present)
+            kind, values = read(rows)
+            like = apart(rows) if apart else kind
+            numbers = _connected(like)
+            with self._file.open("ab") as file:
+                file.write(imagecodecs.zstd_encode(numbers.tobytes(), level=1))
+                self._ends.append(file.tell())
+            sums = sum_slab(numbers, values, rows.start, self.shape, self._spacing)
             parts.append(sums)
             kinds.append(kind.reshape(-1)[sums.first - rows.start * kind[0].size])
-            # Parts are counted from 1 over all slabs. One that lies only in the halo is 0.
-            index = np.zeros(max(numbers.max(), beyond.max(initial=0)) + 1, np.int64)
-            index[present] = start + 1 + np.arange(len(present))
-            start += len(present)
+            # Parts are counted from 0 over all slabs, and each slab numbers its own from 1.
+            first, last = (numbers[row].astype(np.int64) + self._counts[-1] - 1 for row in (0, -1))
             if above is not None:
-                links.append(self._seam(*above, index[numbers[0]], weights))
-            above = index[numbers[-1]], index[beyond]
-        whole, owners = Sums.concatenated(parts), np.arange(start)
+                links.append(self._seam(np.stack([above[0], like[0]]), np.stack([above[1], first])))
+            above = like[-1].copy(), last
+            self._counts.append(self._counts[-1] + len(sums.pixels))
+        count = self._counts[-1]
+        whole, owners = Sums.concatenated(parts), np.arange(count)
         if links:
             from scipy.sparse import coo_array, csgraph
 
             upper, lower, hidden = np.concatenate(links, axis=1)
-            ends = upper.astype(np.int64) - 1, lower.astype(np.int64) - 1
+            ends = upper.astype(np.int64), lower.astype(np.int64)
             np.subtract.at(whole.surface, ends[0], hidden)
-            graph = coo_array((hidden, ends), shape=(start, start))
+            graph = coo_array((hidden, ends), shape=(count, count))
             owners = csgraph.connected_components(graph, directed=False)[1]
         return whole, np.concatenate(kinds), owners
 
-    def _seam(self, last: Array, foreseen: Array, first: Array, weights: Array) -> Array:
-        """Rows of the upper part, the lower part that continues it, and the surface between.
-
-        `last` and `first` are the rows beside the seam, and `foreseen` is the second of them as
-        the upper slab numbered it.
-        """
-        if self._separate:
-            foreseen = _agreed(foreseen, first)
+    def _seam(self, kinds: Array, parts: Array) -> Array:
+        """From the two rows beside a seam: the parts that touch, and the surface between them."""
         found = []
-        views = zip(pairs(np.stack([last, foreseen])), pairs(np.stack([last, first])), strict=True)
-        for step, weight, ((here, seen), (_, there)) in zip(
-            directions(len(self._shape)), weights, views, strict=True
-        ):
+        steps, weights = directions(len(self.shape)), crofton_weights(self._spacing)
+        views = zip(steps, weights, pairs(kinds), pairs(parts), strict=True)
+        for step, weight, (here, there), (upper, lower) in views:
             if step[0]:
-                same = (here == seen) & (here > 0)
-                both, counts = np.unique(here[same] << 32 | there[same], return_counts=True)
+                same = (here == there) & (here != 0)
+                both, counts = np.unique(upper[same] << 32 | lower[same], return_counts=True)
                 found.append([both >> 32, both & 0xFFFFFFFF, weight * counts])
         return np.concatenate(found, axis=1)
-
-    def _label(self, rows: slice) -> tuple[Array, Array, Array]:
-        """A slab's parts, those of the row after it, and its kinds."""
-        if self._last is None or self._last[0] != rows:
-            before = min(rows.start, self._halo * self._separate)
-            kinds = self._kinds[rows.start - before : min(rows.stop + self._halo, self._shape[0])]
-            numbers = _separated(kinds, self._spacing) if self._separate else _connected(kinds)
-            own = slice(before, before + rows.stop - rows.start)
-            beyond = numbers[min(own.stop, len(numbers) - 1)]
-            self._last = rows, (numbers[own], beyond, kinds[own])
-        return self._last[1]
 
 
 def _connected(kinds: Array) -> Array:
@@ -155,33 +149,4 @@ def _connected(kinds: Array) -> Array:
         return np.asarray(ndimage.label(kinds, np.ones((3,) * kinds.ndim))[0])
     from skimage.measure import label
 
-    return np.asarray(label(kinds))  # type: ignore[no-untyped-call]
-
-
-def _separated(kinds: Array, spacing: tuple[float, ...]) -> Array:
-    from plic_cli.measure.separation import separate
-
-    numbers = np.zeros(kinds.shape, np.int32)
-    for kind in np.unique(kinds[kinds != 0]):
-        own = kinds == kind
-        numbers[own] = separate(own, np.array(spacing))[own] + numbers.max()
-    # Whatever the watershed did, an object is in one piece.
-    return _connected(numbers)
-
-
-def _agreed(upper: Array, lower: Array) -> Array:
-    """The upper slab's view of a row, but only where it overlaps the lower slab's object most.
-
-    Two slabs may cut a neck a pixel apart, and that must not chain the objects beside it.
-    """
-    both = (upper > 0) & (lower > 0)
-    codes, places, counts = np.unique(
-        upper[both] << 32 | lower[both], return_inverse=True, return_counts=True
-    )
-    order = np.argsort(-counts, kind="stable")
-    votes = np.zeros(len(codes), int)
-    for side in (codes >> 32, codes & 0xFFFFFFFF):
-        votes[order[np.unique(side[order], return_index=True)[1]]] += 1
-    agreed = np.zeros_like(upper)
-    agreed[both] = upper[both] * (votes == 2)[places]
-    return agreed
+    return np.asarray(label(kinds), np.int32)  # type: ignore[no-untyped-call]

@@ -18,7 +18,16 @@ NOISE = 3
 """Nor does one of up to this many pixels across."""
 
 
-def separate(region: Array, spacing: Array) -> Array:
+def separate_kinds(kinds: Array, spacing: Array) -> Array:
+    """Number the objects of each kind but 0."""
+    numbers = np.zeros(kinds.shape, np.int32)
+    for kind in np.unique(kinds[kinds != 0]):
+        own = kinds == kind
+        numbers[own] = _separate(own, spacing)[own] + numbers.max()
+    return numbers
+
+
+def _separate(region: Array, spacing: Array) -> Array:
     """Number the objects of a region from 1, with gaps in the numbers.
 
     A watershed of the depth below the surface gives a basin for each peak. Basins with no neck

@@ -65,8 +65,8 @@ class Sums:
 
 def sum_slab(
     numbers: Array, values: Array, start: int, shape: tuple[int, ...], spacing: tuple[float, ...]
-) -> tuple[Array, Sums]:
-    """The numbers that occur in a slab from row `start` of an image, and the sums for each.
+) -> Sums:
+    """The sums of a slab from row `start` of an image. Its parts are numbered 1, 2, 3 and so on.
 
     Sums are taken over runs of pixels along the last axis, which are far fewer than the pixels.
     """
@@ -77,8 +77,8 @@ def sum_slab(
     edges = np.flatnonzero(begins)
     inside = flat[edges] > 0
     firsts, lengths = edges[inside], np.diff(edges, append=flat.size)[inside]
-    present = np.bincount(flat[firsts], minlength=1) > 0
-    owners = (present.cumsum() - 1)[flat[firsts]]
+    owners = flat[firsts] - 1
+    count = int(owners.max(initial=-1)) + 1
 
     low = np.array(np.unravel_index(firsts, numbers.shape))
     low[0] += start
@@ -99,12 +99,12 @@ def sum_slab(
         np.array([np.maximum.reduceat(each, edges)[inside] for each in channels]),
         (((low == 0) | (high == last)) & (last > 0)).any(axis=0),
     )
-    sums = runs.merged(owners, int(present.sum()))
+    sums = runs.merged(owners, count)
     padded = np.pad(numbers, 1)
     for weight, (here, there) in zip(crofton_weights(spacing), pairs(padded), strict=True):
-        leaving = np.bincount(here[here != there], minlength=len(present))
-        sums.surface[:] += weight * leaving[present]
-    return np.flatnonzero(present), sums
+        leaving = np.bincount(here[here != there], minlength=count + 1)
+        sums.surface[:] += weight * leaving[1:]
+    return sums
 
 
 @lru_cache(8)

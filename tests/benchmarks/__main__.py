@@ -10,6 +10,7 @@ TOPICS = [
     "accuracy",
     "batch",
     "dirichlet",
+    "measure",
     "quantize",
     "reading",
     "report",

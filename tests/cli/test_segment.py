@@ -172,6 +172,6 @@ def test_a_hangup_stops_a_run_unless_under_nohup(plic, monkeypatch, request, inh
     before = signal.signal(signal.SIGHUP, inherited)
     request.addfinalizer(lambda: signal.signal(signal.SIGHUP, before))
     monkeypatch.setattr(
-        "plic_cli.batch.run.Run.execute", lambda _: signal.raise_signal(signal.SIGHUP)
+        "plic_cli.batch.run.Run.execute", lambda *_: signal.raise_signal(signal.SIGHUP)
     )
     plic("segment", save("a.tif"), code=code)

@@ -1,8 +1,13 @@
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from scipy import ndimage
 from skimage.measure import label, regionprops_table
+from sklearn.metrics import adjusted_rand_score
 
 from plic_cli.measure.objects import Objects
 
@@ -13,10 +18,15 @@ def blobs(shape, seed=0):
     return ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), 1.2)
 
 
-def objects(kinds, spacing=None, values=None, **options):
+def objects(kinds, spacing=None, values=None, slab=None, **options):
     values = np.zeros((*kinds.shape, 1)) if values is None else values
-    found = Objects(kinds, values, kinds.shape, spacing, **options)
-    return found, np.concatenate([*found.numbered()])
+    with patch("plic_cli.measure.slabs.SLAB", slab or kinds.size), TemporaryDirectory() as scratch:
+        found = Objects(
+            lambda rows: (kinds[rows], values[rows]), kinds.shape, spacing, Path(scratch), **options
+        )
+        numbers = found[:,]
+        assert np.array_equal(found[3::4, 2:20], numbers[3::4, 2:20])
+    return found, numbers
 
 
 def balls(shape, centres, radii, spacing):
@@ -109,11 +119,13 @@ def test_small_holes_do_not_part_a_grain():
     assert len(objects(grain, separate=True)[0]) == 1
 
 
-def test_a_chain_of_balls_is_parted_alike_in_slabs():
-    spacing, centres = (2, 1, 1), [(15 + 17 * n, 14 + 3 * (n % 2), 14) for n in range(12)]
-    region = balls((110, 32, 30), centres, [10] * 12, spacing)
+@pytest.mark.parametrize(("shape", "spacing"), [((200, 150), (1, 1)), ((30, 50, 70), (2, 1, 1))])
+def test_a_network_is_parted_alike_in_tiles(shape, spacing):
+    centres = np.random.default_rng(0).random((100, len(shape))) * shape * spacing
+    region = balls(shape, centres, [7] * len(centres), spacing)
     whole, numbers = objects(region, spacing, separate=True)
-    assert len(whole) == 12
-    cut, in_slabs = objects(region, spacing, separate=True, slab=1)
-    assert len(cut) == 12
-    assert np.mean(numbers[region] == in_slabs[region]) > 0.99
+    with patch.dict("plic_cli.measure.tiles.TILES", {2: (40, 16), 3: (17, 14)}):
+        cut, in_tiles = objects(region, spacing, separate=True, slab=3000)
+    assert len(whole) > 1.3 * len(objects(region)[0])
+    assert len(cut) == pytest.approx(len(whole), abs=1)
+    assert adjusted_rand_score(numbers[region], in_tiles[region]) > 0.98

@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -47,7 +47,7 @@ class Store:
         self.staging = out / OWN_FOLDER / "tmp" / os.urandom(8).hex()
         self.changed = False
         """Whether this run has changed a record."""
-        self._tables = TableFiles(out, kind, self.staging, self._set_aside)
+        self._tables = TableFiles(out, kind, self.staging, self.set_aside)
         self._tell, self._began = tell, time.strftime("%Y-%m-%d_%H-%M-%S")
 
     def __enter__(self) -> Self:
@@ -101,7 +101,7 @@ class Store:
             unsure = head._replace(failure=INTERRUPTED, algorithm=0, traces=traces)
             self._put(Record(unsure, [], record.settings))
             for output in [*theirs] if force else ():
-                self._set_aside(output)
+                self.set_aside(output)
                 del theirs[output]
             try:
                 for output in (output for output in staged if output not in theirs):
@@ -142,7 +142,7 @@ class Store:
             return False
         with self._changing(withdraw=True):
             for output in head.traces:
-                (self._set_aside if output in theirs else self._delete)(output)
+                (self.set_aside if output in theirs else self._delete)(output)
             os.unlink(self.records.path(head.name))
         return True
 
@@ -182,6 +182,10 @@ class Store:
             if force or not self._tables.are_current():
                 self._tables.write()
 
+    def alone(self) -> AbstractContextManager[None]:
+        """Keep other runs from changing anything meanwhile."""
+        return self._locks.holding(CHANGES)
+
     @contextmanager
     def _changing(self, withdraw: bool = False) -> Iterator[None]:
         with self._locks.holding(CHANGES):
@@ -202,7 +206,8 @@ class Store:
             if content not in ("", new[output], *traces.get(output, Trace()).own)
         }
 
-    def _set_aside(self, output: str) -> None:
+    def set_aside(self, output: str) -> None:
+        """Make room where a person has edited a file."""
         folders = (f"{self.out}/{ASIDE_FOLDER}/{self._began}{'+' * n}" for n in count())
         place = next(f"{f}/{output}" for f in folders if not os.path.lexists(f"{f}/{output}"))
         self._move(f"{self.out}/{output}", place)

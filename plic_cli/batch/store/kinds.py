@@ -1,7 +1,7 @@
 """What each command may write into an output folder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from plic_cli.formats import RESULT_SUFFIXES
 
@@ -9,6 +9,7 @@ OWN_FOLDER = ".plic"
 REPORT_INDEX = "report/index.html"
 PAGES_FOLDER = "report/plic-pages"
 """All of the report but its index. Results of an input folder named "report" may lie beside it."""
+SETTINGS_FILE = "settings.toml"
 ASIDE_FOLDER = "set-aside"
 """Where an edited file goes when it has to make room."""
 
@@ -22,6 +23,10 @@ class Kind:
     """What its files add to an image's name."""
     tables: Mapping[str, str]
     """Each table's header line. The first lists failures, in `status` and `message`."""
+    open_ended: bool = False
+    """Whether rows may bring further columns, which follow the header's."""
+    gathered: Mapping[str, str] = field(default_factory=dict)
+    """Tables too long for the records, each with the suffix of the files that hold its rows."""
 
     @property
     def disposable(self) -> bool:
@@ -62,5 +67,18 @@ TEXTURE = Kind(
     },
 )
 
-KINDS = (SEGMENT, QUANTIZE, TEXTURE)
+MEASURE = Kind(
+    "measure",
+    (".objects.tif", ".objects.nii.gz", ".objects.csv"),
+    {
+        "regions.csv": "image,status,region,channel,pixels,size,unit,fraction,objects,mean,sd,min,"
+        "p5,p15,p25,median,p75,p95,max,source,position,time,slice,message,edited",
+        "objects.csv": "image,object,region,pixels,size,unit,diameter,major_axis,minor_axis,"
+        "surface,roundness,on_border,x,y,z,world_x,world_y,world_z",
+    },
+    open_ended=True,
+    gathered={"objects.csv": ".objects.csv"},
+)
+
+KINDS = (SEGMENT, QUANTIZE, TEXTURE, MEASURE)
 """Those that `plic table` writes, and whose files plic will not replace in an unmarked folder."""

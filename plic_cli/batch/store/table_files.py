@@ -9,7 +9,6 @@ from pathlib import Path
 
 from plic_cli.batch.inputs.items import stamp
 from plic_cli.batch.store.kinds import OWN_FOLDER, Kind
-from plic_cli.batch.store.records import Records
 from plic_cli.batch.store.tables import write_tables
 from plic_cli.batch.store.traces import content_at
 from plic_cli.errors import UsageError
@@ -53,7 +52,7 @@ class TableFiles:
                 path.unlink(missing_ok=True)
 
     def write(self) -> None:
-        write_tables(Records(self._out, self._kind), self._kind, self._staging)
+        write_tables(self._out, self._kind, self._staging)
         digests = []
         for table in self._kind.tables:
             self._rescue(table)

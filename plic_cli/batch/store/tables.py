@@ -2,20 +2,29 @@
 
 import csv
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import ExitStack
+from operator import itemgetter
 from pathlib import Path
 
 from plic_cli.batch.store.kinds import Kind
-from plic_cli.batch.store.records import Entry, Record
+from plic_cli.batch.store.records import Entry, Record, Records
 from plic_cli.batch.store.text import as_path_cell, legible, looks_like_formula
+from plic_cli.errors import RunError
 
-PATH_COLUMNS = ("image", "labels", "file")
+PATH_COLUMNS = ("image", "labels", "file", "source")
 
 
-def write_tables(records: Iterable[Record], kind: Kind, folder: Path) -> None:
-    """Write all of a kind's tables in one pass over its records."""
+def write_tables(out: Path, kind: Kind, folder: Path) -> None:
+    """Write all of a kind's tables into a folder, with one record in memory at a time."""
+    records = Records(out, kind)
     columns = {table: header.split(",") for table, header in kind.tables.items()}
+    for record in records if kind.open_ended else ():
+        for entry in entries_of(record, kind):
+            found = {table: [*rows[0]] for table, rows in entry.rows.items() if rows}
+            found |= {table: next(_lines(path)) for table, path in _parts(out, kind, entry)}
+            for table, names in found.items():
+                columns[table] += [name for name in names if name not in columns[table]]
     with ExitStack() as files:
         writers = {}
         for table in columns:
@@ -30,6 +39,35 @@ def write_tables(records: Iterable[Record], kind: Kind, folder: Path) -> None:
                     writers[table].writerows(
                         [image, *[cell(row.get(column), column) for column in rest]] for row in rows
                     )
+                for table, path in _parts(out, kind, entry):
+                    header = ["image", *next(lines := _lines(path)), ""]
+                    places = {name: place for place, name in enumerate(header)}
+                    pick = itemgetter(*(places.get(name, -1) for name in columns[table]))
+                    writers[table].writerows(pick([image, *line, ""]) for line in lines)
+
+
+def _parts(out: Path, kind: Kind, entry: Entry) -> Iterator[tuple[str, Path]]:
+    """The gathered tables to which an image adds, with its file for each."""
+    for table, suffix in kind.gathered.items():
+        if entry.name + suffix in entry.files:
+            yield table, out / (entry.name + suffix)
+
+
+def _lines(path: Path) -> Iterator[list[str]]:
+    """Its header and then its rows. Someone may have deleted rows in a spreadsheet."""
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            lines = filter(any, csv.reader(file))
+            if len(header := next(lines, [])) < 2:
+                raise ValueError
+            yield header
+            for line in lines:
+                if len(line) != len(header):
+                    raise ValueError
+                yield line
+    except (FileNotFoundError, ValueError, csv.Error) as error:
+        cause = "is missing, or is no longer a table with commas"
+        raise RunError(f"{path} {cause}; plic measure --force writes it again") from error
 
 
 def entries_of(record: Record, kind: Kind) -> list[Entry]:

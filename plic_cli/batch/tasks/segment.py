@@ -1,6 +1,5 @@
 """The task of `plic segment`: label files, and rows for the three tables."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import lru_cache
@@ -57,7 +56,7 @@ class SegmentTask(Task):
                 files = result_files(
                     scan, index, result, tif=self.tif, preview=self.preview, exports=self.exports
                 )
-                size, unit = _pixel_size(scan, index)
+                size, unit = scan.frames[index].pixel_size
                 summary = self._summary(scan, result, size, unit)
                 rows = {
                     "summary.csv": [summary | {"labels": name + next(iter(files))}],
@@ -108,14 +107,6 @@ def load_model(text: str | None) -> "Model | None":
     from plic_cli.model.model import Model
 
     return Model.from_json(text)
-
-
-def _pixel_size(scan: "Scan", index: int) -> tuple[float, str]:
-    """The area or volume of a pixel, with its unit."""
-    frame = scan.frames[index]
-    if frame.spacing is None:
-        return 1, "pixels"
-    return math.prod(frame.spacing), f"{frame.raster.unit or 'units'}^{len(frame.spacing)}"
 
 
 def _class_rows(scan: "Scan", result: "Segmentation", size: float, unit: str) -> Iterator[Row]:

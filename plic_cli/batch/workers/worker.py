@@ -1,6 +1,5 @@
 """Do one source, in whichever process is asked to. It writes only into the run's staging folder."""
 
-import math
 import os
 import sys
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 from plic_cli.batch.inputs.items import Item, digest
 from plic_cli.batch.store.folder import writing_to
 from plic_cli.batch.store.records import Entry
-from plic_cli.batch.task import Task, Work
+from plic_cli.batch.task import Task, Work, Writer
 from plic_cli.errors import PlicError, RunError
 from plic_cli.formats import ReadOptions
 from plic_cli.formats.memory import require_memory
@@ -65,7 +64,8 @@ def perform(job: Job, on_compiling: Callable[[], None] | None = None) -> Outcome
         raise RunError("a worker has another version of plic")
     if not job.staging.is_dir():
         raise RunError(f"a worker cannot see {job.staging}; it needs the same file system")
-    watch_compiler()
+    if job.task.compiles:
+        watch_compiler()
     _on_compiling.append(notify := on_compiling or job.compiling.touch)
     staged: list[str] = []
     try:
@@ -113,24 +113,28 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
     item = job.item
     companions = {option: Path(path) for option, path in item.companions}
     read = replace(job.read, max_memory=job.memory) if job.memory else job.read
-    scan = open_scan(item.source, read, companions.get("mask"), companions.get("edges"))
+    opening = replace(read, max_memory=sys.maxsize) if job.task.streams else read
+    scan = open_scan(item.source, opening, companions.get("mask"), companions.get("edges"))
     require_memory(_peak(job, scan), read.max_memory)
     stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
-    for result in job.task.run(Work(item.name, scan, companions, job.threads)):
-        for content in result.files.values():
+    for result in job.task.run(Work(item.name, scan, companions, job.threads, job.staging)):
+        contents: dict[str, bytes | Writer] = {**result.files, **result.writers}
+        for content in contents.values():
             staged.append(f"{stem}.{len(staged)}")
             with writing_to(job.staging.parents[2]), open(staged[-1], "wb") as file:
-                file.write(content)
-        files = [result.name + suffix for suffix in result.files]
+                if callable(content):
+                    content(file)
+                else:
+                    file.write(content)
+        files = [result.name + suffix for suffix in contents]
         entries.append(Entry(result.name, files, dict(result.rows)))
     return Outcome(entries, staged, digest(item.paths), item.companion_digest())
 
 
 def _peak(job: Job, scan: "Scan") -> int:
     """The bytes that the task needs for the largest of a source's images."""
-    extra = job.task.extra_bytes(job.threads)
     frames = {frame.raster: frame for frame in scan.frames}.values()
-    return max(frame.memory + extra * math.prod(frame.shape) for frame in frames)
+    return max(job.task.memory(frame, job.threads) for frame in frames)
 
 
 def _memory_needed(job: Job) -> int:
@@ -140,5 +144,6 @@ def _memory_needed(job: Job) -> int:
     with suppress(PlicError, OSError):
         unlimited = replace(job.read, max_memory=sys.maxsize)
         needs.append(_peak(job, open_scan(job.item.source, unlimited)))
-        needs += [estimate_memory(source_at(Path(path))) for _, path in job.item.companions]
+        companions = () if job.task.streams else job.item.companions
+        needs += [estimate_memory(source_at(Path(path))) for _, path in companions]
     return max(needs)

@@ -35,7 +35,8 @@ def write_tiff(file: IO[bytes], array: Windowed, frame: Frame, are_labels: bool)
         with tifffile.TiffWriter(file, bigtiff=is_big) as tiff:
             _write_map(tiff, array, frame, sizes, are_labels)
         return
-    is_ome = is_big or axes == "CZYX"  # ImageJ's own format has channels only after the slices
+    # ImageJ's own format has channels only after the slices, and no integers of 32 bits.
+    is_ome = is_big or axes == "CZYX" or array.dtype == np.uint32
     options = _ome(array, axes, sizes, frame) if is_ome else _imagej(axes, sizes, frame)
     rows = min(array.shape[-2], max(1, STRIP_BYTES // (array.shape[-1] * array.dtype.itemsize)))
     strips = (

@@ -1,0 +1,99 @@
+"""The task of `plic measure`: rows for regions.csv, and each image's objects."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.store.folder import writing_to
+from plic_cli.batch.store.kinds import MEASURE
+from plic_cli.batch.store.records import Entry, Record, Records
+from plic_cli.batch.task import Result, Task, Work
+from plic_cli.errors import ImageError
+from plic_cli.formats import ReadOptions
+from plic_cli.formats.memory import ANATOMY_BYTES, PROCESS_BYTES
+from plic_cli.settings import Measures
+
+if TYPE_CHECKING:
+    from plic_cli.formats.scan import Frame
+
+SLAB_BYTES = 40
+"""For each pixel of a slab, beside the copies of its values."""
+SEPARATION_BYTES = 70
+EDITED = "the labels were edited"
+
+
+@dataclass(frozen=True)
+class MeasureTask(Task):
+    """Reads what `segment` stored of each source, and the source as `segment` read it."""
+
+    kind = MEASURE
+    streams = True
+    compiles = False
+
+    out: Path
+    measures: Measures
+    lungs: bool = False
+    """Whether the source's region is a pair of lungs, which are parted in memory."""
+
+    def settings(self) -> dict[str, Any]:
+        given = asdict(self.measures).items()
+        return {name: list(v) if isinstance(v, tuple) else v for name, v in given if v}
+
+    def for_item(self, item: Item, read: ReadOptions) -> tuple[Task, ReadOptions]:
+        record = self._record(item.name)
+        task = replace(self, lungs=record.settings["roi"] == "lung")
+        return task, replace(record.read_options, max_memory=read.max_memory)
+
+    def memory(self, frame: "Frame", threads: int) -> int:
+        from plic_cli.formats.png import LARGEST_PICTURE
+        from plic_cli.formats.stored import held_bytes
+        from plic_cli.measure.slabs import slabs
+        from plic_cli.measure.tiles import most_pixels
+
+        raster, pixels = frame.raster, math.prod(frame.shape)
+        shape = tuple(size for _, size in sorted(zip(frame.axes, frame.shape, strict=True)))[::-1]
+        channels = math.prod(n for a, n in zip(raster.axes, raster.shape, strict=True) if a == "C")
+        copies = 4 * channels * raster.itemsize
+        slab = slabs(shape)[0].stop * math.prod(shape[1:]) * (SLAB_BYTES + copies)
+        tile = self.measures.separate * most_pixels(shape) * (SEPARATION_BYTES + copies)
+        # Labels and region may be files that are decoded whole.
+        whole = 2 * min(pixels, LARGEST_PICTURE)
+        whole += self.lungs * pixels * (ANATOMY_BYTES + 2 * channels * raster.itemsize)
+        return PROCESS_BYTES + held_bytes(frame) + whole + max(slab, tile)
+
+    def run(self, work: Work) -> Iterator[Result]:
+        from plic_cli.formats.stored import seekable
+
+        record = self._record(work.name)
+        entries, edited = {entry.name: entry for entry in record.entries}, {*record.head.edited}
+        for scan in work.scan.positions():
+            with TemporaryDirectory(dir=work.scratch) as unpacked:
+                raster = seekable(scan.frames[0], Path(unpacked)).raster
+                for frame in scan.frames:
+                    entry = entries[work.name + frame.suffix]
+                    notes = [*scan.notes, *[EDITED] * bool(edited.intersection(entry.files))]
+                    with TemporaryDirectory(dir=work.scratch) as scratch:
+                        own = replace(frame, raster=raster)
+                        yield self._result(work.name, entry, own, notes, Path(scratch))
+
+    def _result(
+        self, source: str, entry: Entry, frame: "Frame", notes: list[str], scratch: Path
+    ) -> Result:
+        from plic_cli.batch.measuring import measured_files
+        from plic_cli.batch.tasks.measurement import Measurement
+        from plic_cli.formats.stored import Stored
+
+        stored = Stored(frame, [self.out / file for file in measured_files(entry)], scratch)
+        with writing_to(self.out):
+            found = Measurement(frame, stored, self.measures, self.lungs, scratch)
+        rows = found.rows(source, {row["label"] for row in entry.rows["classes.csv"]}, notes)
+        return Result(entry.name, {}, {"regions.csv": rows}, found.writers())
+
+    def _record(self, name: str) -> Record:
+        if (record := Records(self.out).get(name)) is None:
+            raise ImageError("its labels were pruned meanwhile")
+        return record
