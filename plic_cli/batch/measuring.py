@@ -15,7 +15,7 @@ AGAIN = "; run plic segment again"
 
 
 def segmented(batch: Batch, watcher: Watcher) -> Iterator[Item]:
-    """Each source, with its record and label files as companions, so that it follows them."""
+    """Each source, with its label files as companions, so that it follows them."""
     out = batch.out.resolve()
     records = Records(out)
     if not Path(records.folder).is_dir():
@@ -36,8 +36,9 @@ def item_of(out: Path, record: Record) -> Item:
     files = [file for entry in record.entries for file in measured_files(entry)]
     if missing := [file for file in files if not (out / file).exists()]:
         return head.item._replace(problem=f"{missing[0]} is missing{AGAIN}")
-    paths = (Records(out).path(head.name), *(f"{out}/{file}" for file in files))
-    item = head.item._replace(companions=tuple(("labels", path) for path in paths))
+    # The option's name counts in a companion's digest, so other settings of `segment` show too.
+    option = f"labels {record.version}"
+    item = head.item._replace(companions=tuple((option, f"{out}/{file}") for file in files))
     try:
         return item if head.is_of(item) else item._replace(problem=f"it has changed{AGAIN}")
     except OSError:

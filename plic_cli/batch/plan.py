@@ -80,7 +80,8 @@ class Planner:
             return Need.SETTINGS
         same_companions = old.companion_stamp == item.companion_stamp()
         if item.problem or not (same_companions or old.companion_digest == item.companion_digest()):
-            return Need.LABELS if "labels" in dict(item.companions) else Need.MASK
+            are_labels = any(option.startswith("labels") for option, _ in item.companions)
+            return Need.LABELS if are_labels else Need.MASK
         stamps = [stamp_at(f"{self._out}/{output}") for output in old.outputs]
         if not all(stamps):
             return Need.OUTPUT

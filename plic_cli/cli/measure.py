@@ -29,6 +29,7 @@ def _threshold(side: str) -> Callable[[Any], Any]:
     metavar="SIZE",
     help="Drop smaller objects. In the unit of their size, such as um^2.",
 )
+@flag("--report", help="Then write OUT/report/index.html.")
 @flag("--force", help="Redo measures that are up to date, and set edited files aside.")
 @flag("-n", "--dry-run", help="Say what would be done and why, and write nothing.")
 @worker_options
@@ -39,6 +40,7 @@ def measure(
     objects: bool,
     separate: bool,
     min_size: float,
+    report: bool,
     quiet: bool,
     verbose: bool,
     **options: Any,
@@ -52,9 +54,10 @@ def measure(
       plic segment plate/ --roi bright && plic measure --objects --separate
     """
     from plic_cli.batch.measuring import segmented
+    from plic_cli.batch.store.reported import report_is_behind
     from plic_cli.batch.tasks.measure import MeasureTask
     from plic_cli.cli.provenance import record_settings
-    from plic_cli.cli.terminal import run_batch
+    from plic_cli.cli.terminal import run_batch, run_report
 
     measures = Measures(
         below=tuple(sorted({*below})),
@@ -69,4 +72,6 @@ def measure(
         batch, MeasureTask(out.resolve(), measures), quiet, verbose, columns, segmented
     )
     record_settings(batch, measures)
+    if not batch.dry_run and (report or report_is_behind(out)):
+        run_report(out, batch.resources, batch.read.max_memory, quiet, verbose)
     sys.exit(code)

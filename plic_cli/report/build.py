@@ -20,6 +20,7 @@ from plic_cli.batch.workers.executors import Executor, Resources, executor_for
 from plic_cli.batch.workers.worker import Job, Outcome
 from plic_cli.errors import UsageError
 from plic_cli.formats import ReadOptions
+from plic_cli.report.measures import Spread
 from plic_cli.report.overview import Listing, overview_rows
 from plic_cli.report.pages import shared_files
 from plic_cli.report.privacy import discreet, without_folders
@@ -69,6 +70,7 @@ class _Report:
     listings: dict[str, list[Listing]] = field(default_factory=dict)
     """By source, as are the records of the pages."""
     drawn: dict[str, Record] = field(default_factory=dict)
+    spread: Spread = field(default_factory=Spread)
 
     def survey(self, force: bool) -> list[Order]:
         """Note every stored result, and return those whose pages are out of date."""
@@ -78,6 +80,7 @@ class _Report:
             name = record.head.name
             self.listings[name] = Listing.all_of(record)
             order, old = order_for(out, record), self.store.records.get(name)
+            self.spread.add(record, order.measures)
             if old and not force and order.is_met_by(old.head):
                 self.drawn[name] = old
             else:
@@ -100,7 +103,7 @@ class _Report:
         listings = [one for source in self.listings.values() for one in source]
         marks = {e.rows["page"][0]["name"]: e.rows["page"][0] for r in drawn for e in r.entries}
         rows = overview_rows(listings, marks)
-        for file, content in shared_files(out.name, _date(out), rows).items():
+        for file, content in shared_files(out.name, _date(out), rows, self.spread.strips()).items():
             self.store.write(out / file, content)
         for head in list(self.store.records.heads()):
             if head.name not in self.drawn:
@@ -120,7 +123,7 @@ class _Report:
                 self._commit(order, self._text_only(order))
                 return None
             read = ReadOptions() if order.notice else order.record.read_options
-            task = PageTask(self.store.out, order.record, order.notice)
+            task = PageTask(self.store.out, order.record, order.notice, order.measures)
             return Job(item, task, replace(read, max_memory=self.max_memory), self.store.staging)
 
         dispatcher = Dispatcher(executor, lambda _: True, prepare, lambda: None)

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -104,18 +104,26 @@ def _oddities(listings: Sequence[Listing]) -> dict[str, list[str]]:
             groups[trait, kind].append(one)
     found = defaultdict(list)
     for (trait, _), peers in groups.items():
-        if len(peers) < FEWEST_PEERS:
-            continue
-        values = sorted(one.traits[trait] for one in peers)
-        usual = median(values)
         unit = median(one.spread for one in peers) if trait == "mean" else 1
-        far = max(FAR * median(abs(value - usual) for value in values), LEAST_GAP[trait] * unit)
+        usual, is_far = outlier_test([one.traits[trait] for one in peers], LEAST_GAP[trait] * unit)
         for one in peers:
-            value = one.traits[trait]
-            as_far_out = min(bisect_right(values, value), len(values) - bisect_left(values, value))
-            if abs(value - usual) > far and as_far_out <= RARE * len(values):
-                found[one.name].append(_contrast(trait, value, usual))
+            if is_far(one.traits[trait]):
+                found[one.name].append(_contrast(trait, one.traits[trait], usual))
     return found
+
+
+def outlier_test(values: list[float], least_gap: float) -> tuple[float, Callable[[float], bool]]:
+    """The usual value, and a test of whether one of the values is far from it, and rare."""
+    values = sorted(values)
+    usual = median(values)
+    far = max(FAR * median(abs(value - usual) for value in values), least_gap)
+
+    def is_far(value: float) -> bool:
+        as_far_out = min(bisect_right(values, value), len(values) - bisect_left(values, value))
+        is_rare = len(values) >= FEWEST_PEERS and as_far_out <= RARE * len(values)
+        return is_rare and abs(value - usual) > far
+
+    return usual, is_far
 
 
 def _contrast(trait: str, value: float, usual: float) -> str:

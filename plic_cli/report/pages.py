@@ -17,6 +17,7 @@ from plic_cli.batch.store.text import legible
 from plic_cli.batch.task import Row
 from plic_cli.report.charts import colour_of
 from plic_cli.report.choice import criterion_chart, reason, standing
+from plic_cli.report.measures import Strip, shares_of
 
 if TYPE_CHECKING:
     from plic_cli.report.histograms import Histogram
@@ -36,13 +37,19 @@ def shown_channels(count: int) -> list[int]:
     return sorted({0, count // 2, count - 1})
 
 
-def shared_files(title: str, date: str, rows: Sequence[Row]) -> dict[str, bytes]:
+def shared_files(
+    title: str, date: str, rows: Sequence[Row], strips: Sequence[Strip] = ()
+) -> dict[str, bytes]:
     """By path from OUT, with the index last."""
     files = {f"{PAGES_FOLDER}/{path.name}": path.read_bytes() for path in ASSETS.iterdir()}
     # Pages read the list as a script, since browsers refuse them any other file from the disk.
     listed = json.dumps([_legible_row(row) for row in rows], separators=(",", ":"))
     files[f"{PAGES_FOLDER}/images.js"] = f"const IMAGES = {listed};\n".encode()
-    return files | {REPORT_INDEX: _render("index.html", title=title, date=date, base="plic-pages/")}
+    return files | {
+        REPORT_INDEX: _render(
+            "index.html", title=title, date=date, strips=strips, base="plic-pages/"
+        )
+    }
 
 
 def image_page(
@@ -51,6 +58,7 @@ def image_page(
     notice: str,
     view: "View | None",
     histograms: "Sequence[Histogram]",
+    measures: Sequence[Row] = (),
 ) -> bytes:
     summary, table = entry.rows["summary.csv"][0], entry.rows.get("plic.csv", [])
     classes = [
@@ -66,6 +74,8 @@ def image_page(
         notice=notice,
         view=view,
         histograms=histograms,
+        measures=measures[:MOST_CLASS_ROWS],
+        shares=shares_of(measures[0]) if measures else [],
         classes=classes[:MOST_CLASS_ROWS],
         classes_left_out=max(0, len(classes) - MOST_CLASS_ROWS),
         channels=shown_channels(summary.get("channels", 1)),

@@ -29,6 +29,8 @@ THICK_SLICES = 1.5
 """An axis this much coarser than the others is the one along which the scan was taken."""
 PALETTE_SIZE = 255
 REGION_PALETTE = bytes.fromhex("000000 ff3b6b")
+OBJECT_PALETTE = bytes.fromhex("000000 ffff00 00ffff 66ff66 ffffff ff9900 ff99ff 99bbff")
+"""Neighbours have numbers that are close, and so colours that differ."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class View:
     """What a page shows of one image."""
 
     slices: list[dict[str, Any]]
-    """Each has its `index` in the file, and data URLs: `labels`, and any `original` and `roi`."""
+    """Each has its `index` in the file, and data URLs: `labels`, and any other layer."""
     depth: int
     """The volume's number of slices, or 1."""
     start: int
@@ -57,7 +59,13 @@ def read_planes(paths: Sequence[Path], frame: Frame | None) -> tuple[Frame, list
     return frame, planes
 
 
-def view_of(frame: Frame, image: Image | None, labels: Array, roi: Array | None = None) -> View:
+def view_of(
+    frame: Frame,
+    image: Image | None,
+    labels: Array,
+    roi: Array | None = None,
+    objects: Array | None = None,
+) -> View:
     order, flips = _viewing_turn(frame)
 
     def stacked(array: Array) -> Array:
@@ -81,6 +89,10 @@ def view_of(frame: Frame, image: Image | None, labels: Array, roi: Array | None 
         layers = {"labels": _paletted(_wrapped(cut(labels, index)), _label_palette())}
         if roi is not None:
             layers["roi"] = _paletted(cut(roi, index) > 0, REGION_PALETTE)
+        if objects is not None:
+            numbers = cut(objects, index)
+            colours = (numbers > 0) * (1 + numbers % (len(OBJECT_PALETTE) // 3 - 1))
+            layers["objects"] = _paletted(colours, OBJECT_PALETTE)
         if image:
             valid = None if image.valid is None else cut(image.valid, index)
             shown = to_display(cut(image.values, index), valid, window)

@@ -1,11 +1,13 @@
 """What a source's pages should show, and whether those on the disk show it."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
-from plic_cli.batch.store.records import Head, Record
+from plic_cli.batch.store.records import Entry, Head, Record
+from plic_cli.report.measures import current_measures, object_maps
 
 CHANGED = "The source has changed since it was segmented. Run plic segment again."
 MOVED = "The source is no longer where it was segmented. Run plic segment on it where it is now."
@@ -24,6 +26,8 @@ class Order:
     labels_stamp: str = ""
     notice: str = ""
     """Why the original is not shown."""
+    measures: Mapping[str, Entry] = field(default_factory=dict)
+    """By image, what `plic measure` found of these labels."""
 
     @property
     def name(self) -> str:
@@ -42,7 +46,16 @@ class Order:
     def version(self) -> str:
         record = self.record
         return key_of(
-            repr((_design(), record.version, record.entries, record.head.edited, self.notice))
+            repr(
+                (
+                    _design(),
+                    record.version,
+                    record.entries,
+                    record.head.edited,
+                    self.notice,
+                    self.measures,
+                )
+            )
         )
 
     def is_met_by(self, drawn: Head) -> bool:
@@ -71,8 +84,10 @@ def order_for(out: Path, record: Record) -> Order:
     if record.head.failure:
         return Order(out, record)
     labels = tuple(f"{out}/{file}" for entry in record.entries for file in shown_files(entry.files))
+    measures = current_measures(out, record)
+    labels += tuple(f"{out}/{file}" for entry in measures.values() for file in object_maps(entry))
     try:
-        return Order(out, record, labels, stamp(labels), _source_notice(record.head))
+        return Order(out, record, labels, stamp(labels), _source_notice(record.head), measures)
     except OSError:
         return Order(out, record, notice=NO_LABELS)
 

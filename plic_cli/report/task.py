@@ -1,6 +1,6 @@
 """The task that workers run: a page and a thumbnail for each image of a source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,7 @@ from plic_cli.batch.store.kinds import SEGMENT, Kind
 from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Result, Task, Work
+from plic_cli.report.measures import first_channel, object_maps
 from plic_cli.report.pages import image_page, page_stem
 from plic_cli.report.staleness import shown_files
 
@@ -29,6 +30,7 @@ class PageTask(Task):
     out: Path
     record: Record
     notice: str
+    measures: Mapping[str, Entry]
 
     def settings(self) -> dict[str, Any]:
         return {}
@@ -46,7 +48,12 @@ class PageTask(Task):
             paths = [self.out / file for file in shown_files(entry.files)]
             frame, planes = read_planes(paths, frame)
             charts = histograms(image, planes[0], entry.rows["classes.csv"]) if image else []
-            yield _page(self.record, entry, self.notice, view_of(frame, image, *planes), charts)
+            measured = self.measures.get(entry.name)
+            maps = read_planes([self.out / file for file in object_maps(measured)], frame)[1]
+            view = view_of(
+                frame, image, planes[0], *(next(iter(some), None) for some in (planes[1:], maps))
+            )
+            yield _page(self.record, entry, self.notice, view, charts, measured)
 
 
 def text_pages(record: Record, notice: str) -> Iterator[Result]:
@@ -55,9 +62,18 @@ def text_pages(record: Record, notice: str) -> Iterator[Result]:
 
 
 def _page(
-    record: Record, entry: Entry, notice: str, view: "View | None", histograms: "list[Histogram]"
+    record: Record,
+    entry: Entry,
+    notice: str,
+    view: "View | None",
+    histograms: "list[Histogram]",
+    measured: Entry | None = None,
 ) -> Result:
-    files = {".html": image_page(entry, record.settings, notice, view, histograms)}
+    files = {
+        ".html": image_page(
+            entry, record.settings, notice, view, histograms, first_channel(measured)
+        )
+    }
     if view:
         files[".jpg"] = view.thumbnail
     mark = {"name": entry.name, "notice": notice, "thumbnail": view is not None}

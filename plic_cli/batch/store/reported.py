@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from plic_cli.batch.store.kinds import REPORT_INDEX
+from plic_cli.batch.store.kinds import MEASURE, REPORT_INDEX
 from plic_cli.batch.store.records import Records
 
 
@@ -15,7 +15,8 @@ def has_report(out: Path) -> bool:
 def report_is_behind(out: Path) -> bool:
     """Whether there is a report, and a record has been written or deleted since."""
     records = Records(out)
-    folders = [path for path in map(Path, (records.folder, records.refusals)) if path.is_dir()]
+    places = records.folder, records.refusals, Records(out, MEASURE).folder
+    folders = [path for path in map(Path, places) if path.is_dir()]
     return has_report(out) and any(
         folder.stat().st_mtime_ns >= (out / REPORT_INDEX).stat().st_mtime_ns for folder in folders
     )

@@ -8,6 +8,7 @@ const chosen = chosenImages();
 const images = chosen.includes(listed) ? chosen : IMAGES;
 const place = images.indexOf(listed);
 const stage = byId("stage");
+const outlines = Object.fromEntries([["r", "roi"], ["b", "objects"]].filter(([, id]) => byId(id)));
 const leave = () => byId("back").click();
 const keys = { ...STEP_KEYS, Escape: leave };
 const clamp = (value, most) => Math.min(most, Math.max(0, value));
@@ -23,9 +24,9 @@ function show() {
     byId("opacity").value = state.opacity;
     press("modes", state.mode);
   }
-  if (byId("roi")) {
-    byId("roi").hidden = !state.roi;
-    byId("show-roi").checked = Boolean(state.roi);
+  for (const id of Object.values(outlines)) {
+    byId(id).hidden = !state[id];
+    byId(`show-${id}`).checked = Boolean(state[id]);
   }
 }
 
@@ -117,6 +118,8 @@ if (listed) {
 }
 if (stage) { setUpSlices(); setUpMagnifier(); }
 if (byId("modes")) setUpOverlay();
-if (byId("roi")) byId("show-roi").onchange = keys.r = () => change({ roi: state.roi ? "" : "on" });
+for (const [key, id] of Object.entries(outlines)) {
+  byId(`show-${id}`).onchange = keys[key] = () => change({ [id]: state[id] ? "" : "on" });
+}
 onKeys(keys, { Escape: leave });
 show();

@@ -5,7 +5,7 @@
 const FLAGS = { failed: "Failed", close: "Close call", unusual: "Unusual", stale: "No original", note: "Note" };
 const DEFAULTS = {
   sort: "urgency", reverse: "", search: "", kind: "", k: "", layout: "table", at: "",
-  mode: "overlay", opacity: "0.4", roi: "on", slice: "",
+  mode: "overlay", opacity: "0.4", roi: "on", objects: "on", slice: "",
 };
 const state = { ...DEFAULTS };
 const byId = (id) => document.getElementById(id);
