@@ -11,6 +11,7 @@ from plic_cli.errors import ImageError
 from plic_cli.methods import dispatch, inputs, study
 from plic_cli.methods.summary import summarise
 from plic_cli.model.model import Model
+from plic_cli.selection import Selection
 from plic_cli.settings import Settings
 from plic_cli.types import Array, Image, Segmentation
 
@@ -24,6 +25,9 @@ def segment(
     channel_axis: int | None = None,
     spacing: Sequence[float] | None = None,
     *,
+    channels: str | Sequence[int] | None = None,
+    crop: str | Sequence[slice] | None = None,
+    nodata: float | None = None,
     edges: ArrayLike | None = None,
     model: Model | None = None,
     threads: int = 1,
@@ -36,9 +40,12 @@ def segment(
         k: A fixed number of classes. Without it, K is chosen.
         kmax: The greatest K to compare: 8 unless given, and no cap for the Dirichlet methods.
         method: As `--method`.
-        mask: Non-zero where pixels count, with the array's spatial shape.
+        mask: Non-zero where pixels count, with the array's spatial shape or that of its planes.
         channel_axis: The axis that holds colours or bands. Without it, every axis is spatial.
         spacing: A pixel's extent along each spatial axis.
+        channels: Use only these, counted from 1 as `--channels` does.
+        crop: Use only this part: a slice for each spatial axis. Labels are 0 outside it.
+        nodata: Leave out pixels of this value.
         edges: Non-zero on edges that the Dirichlet methods' links must not cross.
         model: Classes from `plic fit`, read with `Model.from_json`.
         threads: How many cores to use. The result does not depend on it.
@@ -49,7 +56,7 @@ def segment(
     """
     settings = Settings(k=k, kmax=kmax, method=method, **options)
     settings.check_use(edges=edges is not None, model=model is not None)
-    image = _image(array, mask, channel_axis, spacing)
+    image = Selection.of(channels, crop, nodata).apply(_image(array, mask, channel_axis, spacing))
     image = replace(image, edges=_binary(edges, "edge map", image.shape))
     return segment_image(image, settings, model=model, threads=threads)
 
@@ -150,6 +157,8 @@ def _image(
 def _binary(array: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array | None:
     if array is None:
         return None
+    if np.shape(array) == shape[-2:]:
+        array = np.broadcast_to(array, shape)
     if np.shape(array) != shape:
         raise ImageError(f"the {name}'s shape {np.shape(array)} is not the image's {shape}")
     return np.ascontiguousarray(np.nan_to_num(array) != 0)

@@ -16,6 +16,7 @@ from plic_cli.batch.store.tables import cell
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.formats import open_scan, read_labels, source_at
 from plic_cli.formats.drawings import find_drawing
+from plic_cli.formats.signatures import is_zarr
 from plic_cli.measure.agreement import Agreement, compare
 
 COLUMNS = ("pixels", "k", "true_k", "pair_error", "ari", "pixel_error")
@@ -50,13 +51,13 @@ class Evaluation:
             raise ImageError("lossy compression has altered the labels or the truth; use PNG")
         where = ~np.isin(truth, self._ignore)
         if mask and truth.shape == labels.shape:
-            where &= np.reshape([frame.mask() for frame in frames if frame.mask], labels.shape)
+            where &= np.reshape([frame.mask(None) for frame in frames if frame.mask], labels.shape)
         return None if FRAME.fullmatch(name) and not where.any() else compare(labels, truth, where)
 
 
 def _label_files(path: Path) -> dict[str, Path]:
     """By the name of their image. Where there are plic's own, other outputs are passed over."""
-    files = dict(files_under(path)) if path.is_dir() else {path.name: path}
+    files = dict(files_under(path)) if path.is_dir() and not is_zarr(path) else {path.name: path}
     # The TIFF beside a PNG comes later and wins, as only it says where the labels lie.
     own = {
         n.rpartition(".labels.")[0]: f for n, f in files.items() if stem_of(n).endswith(".labels")

@@ -10,6 +10,7 @@ from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
 from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.traces import stamp_at
+from plic_cli.formats.addresses import as_path, is_address
 from plic_cli.settings import ALGORITHM
 
 
@@ -106,7 +107,7 @@ def vanished(records: Records, walk: Walk, items: list[Item]) -> Iterator[Head]:
         folder = f"{head.folder}/"
         if (
             head.name not in names
-            and head.name.startswith(walk.start.prefix)
+            and f"{head.name}/".startswith(walk.start.prefix)
             and folder.startswith(f"{walk.start.folder}/")
             and all(folder + file in paths or is_gone(folder + file) for file in head.files)
             and _nearest_folder(Path(folder)) in inhabited
@@ -121,7 +122,7 @@ def _nearest_folder(folder: Path) -> Path:
 
 def is_gone(path: str) -> bool:
     try:
-        os.lstat(path)
+        as_path(path).stat() if is_address(path) else os.lstat(path)
     except OSError as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
@@ -133,6 +134,14 @@ def _is_namesake(item: Item, failed: Head) -> bool:
         return not same_place(item, failed) and digest(failed.item.paths) != digest(item.paths)
     except OSError:
         return False
+
+
+def same_folder(first: str, second: str) -> bool:
+    return (
+        first == second
+        if is_address(first) or is_address(second)
+        else os.path.samefile(first, second)
+    )
 
 
 def same_place(item: Item, old: Head) -> bool:

@@ -12,7 +12,9 @@ from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.task import Row
 from plic_cli.errors import ImageError
 from plic_cli.formats import Scan, open_scan, read_labels, result_files, source_at
+from plic_cli.formats.contents import Content
 from plic_cli.formats.masks import lay_over
+from plic_cli.formats.sources import IMAGE_ENDINGS
 from plic_cli.settings import Settings
 from plic_cli.types import Array, ClassSummary, Image, Segmentation
 
@@ -31,9 +33,9 @@ class Recount:
     def has_source(self) -> bool:
         return bool(self._places)
 
-    def after(self, changed: Collection[str]) -> tuple[list[Entry], dict[str, bytes]]:
+    def after(self, changed: Collection[str]) -> tuple[list[Entry], dict[str, Content]]:
         """The entries once these files have changed, and the unedited files that follow them."""
-        entries, files = [], dict[str, bytes]()
+        entries, files = [], dict[str, Content]()
         for entry in self._record.entries:
             if any(file in changed and _role(entry, file) for file in entry.files):
                 entry, following = self._described(entry)
@@ -79,7 +81,7 @@ class Recount:
         scan, index = self._places.get(entry.name, (None, 0))
         return scan.images[index] if scan else None
 
-    def _described(self, entry: Entry) -> tuple[Entry, dict[str, bytes]]:
+    def _described(self, entry: Entry) -> tuple[Entry, dict[str, Content]]:
         image, edited = self._image(entry), self._record.head.edited
         label_file, roi_file = self._chosen(entry, "labels"), self._chosen(entry, "roi")
         labels = self._labels(entry, label_file)
@@ -168,7 +170,7 @@ class Recount:
 def _role(entry: Entry, file: str) -> str:
     """Which of labels and roi a file holds as an image, if either."""
     role, _, ending = file.removeprefix(f"{entry.name}.").partition(".")
-    return role if role in ("labels", "roi") and ending in ("png", "tif", "nii.gz") else ""
+    return role if role in ("labels", "roi") and ending in IMAGE_ENDINGS else ""
 
 
 def _whole(values: Array, file: str) -> Array:

@@ -13,9 +13,17 @@ from plic_cli.batch.edits import refresh_tables, take_in, vouch
 from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.inputs.items import Item, stamp
 from plic_cli.batch.inputs.probes import Probes
-from plic_cli.batch.inputs.walk import Walk, is_marked, nothing_found
+from plic_cli.batch.inputs.walk import Walk, check_groups, is_marked, nothing_found
 from plic_cli.batch.names import RESERVED, Refusals
-from plic_cli.batch.plan import STANDING, Need, Planner, same_place, settings_key, vanished
+from plic_cli.batch.plan import (
+    STANDING,
+    Need,
+    Planner,
+    same_folder,
+    same_place,
+    settings_key,
+    vanished,
+)
 from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.guard import check_companions, check_out
 from plic_cli.batch.store.kinds import OWN_FOLDER
@@ -65,6 +73,9 @@ class Watcher(Protocol):
     def tell(self, text: str) -> None:
         """Something that the user has to know, though nothing failed."""
 
+    def hint(self, text: str) -> None:
+        """Something that a person at a terminal may want to know."""
+
 
 class Run:
     """`tally` counts the sources that were "done", "up to date", "failed" and "pruned"."""
@@ -74,7 +85,7 @@ class Run:
         self._batch, self._task, self._watcher = batch, task, watcher
         self._out = Path(os.path.realpath(batch.out))
         self._records = Records(self._out, task.kind)
-        self._settings = task.settings() | {"axes": batch.read.axes, "slices": batch.read.slices}
+        self._settings = task.settings() | batch.read.as_settings()
         self._key = settings_key(self._settings)
         self._planner = Planner(self._out, self._records, batch.force)
         self._refusals = Refusals(self._records)
@@ -113,8 +124,9 @@ class Run:
                 store.write(path, content)
 
         probes = Probes(self._out / OWN_FOLDER / "probes", save, batch.force)
-        for start in batch.inputs.starts:
-            walk, items = Walk(start, batch.inputs, probes), []
+        walks = [Walk(start, batch.inputs, probes) for start in batch.inputs.starts]
+        for walk in walks:
+            items = []
             for item in walk:
                 found = True
                 if batch.prune:
@@ -125,6 +137,11 @@ class Run:
             self._vanished += vanished(self._records, walk, items)
         if not found:
             raise nothing_found(batch.inputs)
+        check_groups(batch.inputs, walks)
+        for pattern in [walk.pattern for walk in walks if walk.pattern][:1]:
+            self._watcher.hint(
+                f"if these files are parts of images, --group '{pattern}' joins them"
+            )
 
     @cached_property
     def _store(self) -> Store:
@@ -136,7 +153,7 @@ class Run:
         folders: dict[str, str] = {}
         for item in items:
             if item.name in folders:
-                if not os.path.samefile(folders[item.name], item.folder):
+                if not same_folder(folders[item.name], item.folder):
                     self._fail(item.location, self._refusals.refuse(item, folders[item.name]))
                 continue
             check_companions(item, self._out, self._task.kind)

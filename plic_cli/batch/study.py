@@ -7,7 +7,7 @@ from pathlib import Path
 
 from plic_cli.batch.inputs.items import key_of
 from plic_cli.batch.inputs.probes import Probes
-from plic_cli.batch.inputs.walk import Walk, nothing_found
+from plic_cli.batch.inputs.walk import Walk, check_groups, nothing_found
 from plic_cli.batch.run import Batch, Run, Watcher
 from plic_cli.batch.store.folder import writing_to
 from plic_cli.batch.store.records import Records
@@ -35,6 +35,7 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
         watcher.failed(location, cause)
     if not found:
         raise nothing_found(batch.inputs)
+    check_groups(batch.inputs, walks)
     # Names reach no output here, so namesakes from two folders are simply kept apart.
     items = [
         found[place]._replace(name=f"{key_of(place)[:8]}/{found[place].name}")

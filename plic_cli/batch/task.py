@@ -2,14 +2,15 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.formats import ReadOptions
+from plic_cli.formats.contents import Content
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
 
 Row = dict[str, Any]
 """Cells by column: text, Python numbers, booleans or None. `image` is filled in for the task."""
-Writer = Callable[[IO[bytes]], None]
 
 
 @dataclass(frozen=True)
@@ -40,12 +40,10 @@ class Result:
 
     name: str
     """The source's name and the frame's suffix."""
-    files: Mapping[str, bytes]
+    files: Mapping[str, Content]
     """By suffix."""
     rows: Mapping[str, list[Row]]
     """By table."""
-    writers: Mapping[str, Writer] = field(default_factory=dict)
-    """By suffix, further files that are too large to hold."""
 
 
 class Task(ABC):

@@ -29,8 +29,20 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, readable=False, path_type=Path)
 COMPANIONS = ("mask", "edges", "regions")
 """Options that name one file for all images, or a folder with a file for each."""
+READING = ("axes", "slices", "group", "channels", "crop", "nodata", "max_memory")
 LEAST_SIZE = 1_000_000
 """Less is a number of megabytes or gigabytes whose unit was left out."""
+
+
+class Location(click.Path):
+    """A path that exists, or an address in object storage."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        from plic_cli.formats.addresses import checked, is_address
+
+        if isinstance(value, str) and is_address(value):
+            value = checked(value)
+        return super().convert(value, param, ctx) if isinstance(value, str | Path) else value
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -66,12 +78,26 @@ out_option = click.option(
 )
 
 input_options = together(
-    click.argument("inputs", nargs=-1, required=True, type=EXISTING, metavar="INPUT..."),
+    click.argument(
+        "inputs",
+        nargs=-1,
+        required=True,
+        type=Location(exists=True, readable=False, path_type=Path),
+        metavar="INPUT...",
+    ),
     click.option("--include", multiple=True, metavar="GLOB", help="Take only files that match."),
     click.option(
         "--exclude", multiple=True, metavar="GLOB", help="Skip matching files and folders."
     ),
     click.option("--mask", type=EXISTING, help="One mask for all, or a folder with one for each."),
+    click.option(
+        "--group",
+        metavar="PATTERN",
+        help="Join files into images, such as 'rec_{z}.tif' or '{image}_B{c}.tif'.",
+    ),
+    click.option("--channels", metavar="2,3", help="Use only these channels, by number or name."),
+    click.option("--crop", metavar=":110,:", help="Use only this part; a range for each axis."),
+    click.option("--nodata", metavar="VALUE", help="Leave out pixels of this value."),
     flag("--slices", help="Take each slice of a volume as an image."),
     click.option("--axes", metavar="ZYX", help="The file's axes, from TZCYX, in stored order."),
 )
@@ -97,7 +123,7 @@ worker_options = together(
 record_options = together(
     click.option(
         "--root",
-        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        type=Location(exists=True, file_okay=False, path_type=Path),
         help="Name images by their path from here.",
     ),
     flag("--force", help="Redo results that are up to date, and set edited files aside."),
@@ -208,10 +234,15 @@ def take_batch(options: dict[str, Any]) -> "Batch":
     from plic_cli.formats import ReadOptions
 
     companions = {name: path for name in COMPANIONS if (path := options.pop(name, None))}
-    paths = options.pop("inputs")
+    read = ReadOptions.of({name: options.pop(name) for name in READING if name in options})
+    given = {
+        "paths": options.pop("inputs"),
+        "group": read.group,
+        "channels": read.selection.channels,
+    }
     return Batch(
-        inputs=Inputs(paths=paths, companions=companions, **_take_fields(Inputs, options)),
-        read=ReadOptions(**_take_fields(ReadOptions, options)),
+        inputs=Inputs(companions=companions, **given, **_take_fields(Inputs, options)),
+        read=read,
         resources=Resources(**_take_fields(Resources, options)),
         tables=not options.pop("no_tables", False),
         **_take_fields(Batch, options),

@@ -114,6 +114,10 @@ class Terminal:
         with self._above_bar():
             complain(text)
 
+    def hint(self, text: str) -> None:
+        if self._live:
+            self.tell(text)
+
     def _above_bar(self) -> AbstractContextManager[None]:
         return nullcontext() if self._bar is None else self._bar.external_write_mode(sys.stderr)
 

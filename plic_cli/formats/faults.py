@@ -2,13 +2,14 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from plic_cli.errors import ImageError, PlicError
 
 LONGEST_CAUSE = 200
+MOST_LISTED = 5
 LOGGERS = ("tifffile", "imagecodecs", "pydicom", "nibabel.global", "rasterio._env", "rasterio._err")
 
 _reading = ContextVar("reading", default=False)
@@ -45,6 +46,10 @@ def plain_errors(kind: str = "file") -> Iterator[None]:
 def damaged(kind: str, cause: str) -> ImageError:
     """The error for a file that starts as an image and does not go on as one."""
     return ImageError(f"damaged or cut {kind}: {' '.join(cause.split())[:LONGEST_CAUSE]}")
+
+
+def listed(names: Sequence[str]) -> str:
+    return " ".join(names[:MOST_LISTED]) + " and more" * (len(names) > MOST_LISTED)
 
 
 @contextmanager

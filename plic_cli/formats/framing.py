@@ -1,5 +1,6 @@
 """Cut rasters into frames: one for each position and time point, and on request each slice."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -11,14 +12,21 @@ from plic_cli.formats.scan import Frame
 
 Indices = dict[int, int]
 """An index for each of some axes."""
+PLAIN_PATH = re.compile(r"\w[\w-]*(/\w[\w-]*)*")
+"""Only such a name from within a file may become part of a path."""
 
 
 def cut_frames(rasters: Sequence[Raster], options: ReadOptions) -> list[Frame]:
     """The frames of a source, in the order of their names."""
     named = [_with_axes(raster, options.axes) for raster in rasters]
     positions = [(raster, at) for raster in named for at in _along(raster, "P")]
+    names = [raster.name for raster, _ in positions]
+    is_named = len(set(names)) == len(names) and all(map(PLAIN_PATH.fullmatch, names))
+    starts = [
+        f"/{name}" if is_named else _suffix("s", n, len(names), 2) for n, name in enumerate(names)
+    ]
     return [
-        replace(frame, suffix=_suffix("s", n, len(positions), 2) + frame.suffix, position=n)
+        replace(frame, suffix=starts[n] + frame.suffix, position=n)
         for n, (raster, at) in enumerate(positions)
         for frame in _frames(raster, at, options.slices)
     ]

@@ -25,7 +25,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
     if any(mark in start for _, start in boxes for mark in GEO_MARKS):
         from plic_cli.formats.gis.reader import open_raster
 
-        return [open_raster(paths, "JPEG 2000", indices)]
+        return [open_raster(paths, "JPEG 2000")]
     right, bottom, left, top, count, depth = struct.unpack_from(">8x4I16xHB", stream)
     shape = (bottom - top, right - left, count)
 

@@ -1,69 +1,102 @@
-"""Lay a mask over a scan's frames, or say why it does not fit."""
+"""Lay a mask over a scan's frames."""
 
+import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from itertools import product
 
 import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about
-from plic_cli.formats.raster import WHOLE, Key, Placement
+from plic_cli.formats.raster import SAMPLED_VALUES, WHOLE, Pixels, Window, shape_of
+from plic_cli.formats.regridding import Read, Regridding, Resampling, Turn, regridding, turn
 from plic_cli.formats.scan import Frame
 from plic_cli.types import Array
 
-OFF_GRID = 0.25
-"""How far, in pixels, corners may lie apart: above rounding, and below a half-pixel slip."""
 
-Turn = tuple[list[int], tuple[int, ...]]
-"""The order in which to take a mask's axes, and which of them to flip afterwards."""
+@dataclass(frozen=True)
+class Fitted:
+    """A mask on the grid of one frame."""
 
+    read: Read
+    regridding: Regridding
+    frame: Frame
+    grid: Frame
+    """What the mask was fitted to: the frame, its volume, or one of its planes."""
+    note: str = ""
 
-def _inside(mask: Frame) -> Array:
-    values, valid, _ = mask.decode()
-    if mask.raster.lossy and (top := values.max()) > np.iinfo(np.int8).max:
-        inside = (values > top / 2).any(-1)  # compression leaves ripples in the black
-    else:
-        inside = ((values != 0) & (values == values)).any(-1)
-    if valid is not None and mask.raster.format == "PNG" and not inside.any():
-        return valid  # painted in black on a clear layer
-    return np.asarray(inside if valid is None else inside & valid)
+    def __call__(self, window: Window | None = None) -> Array:
+        """The whole, or a window. Where the mask does not reach, it is 0."""
+        frame, window = self.frame, window or (WHOLE,) * len(self.frame.shape)
+        parts = {i: slice(at, at + 1) for i, at in enumerate(frame.key) if isinstance(at, int)}
+        parts |= dict(zip(frame.spatial, window, strict=True))
+        values, valid, _ = self.regridding(self.read, tuple(parts[i] for i in self.grid.spatial))
+        found = values[..., 0] if valid is None else values[..., 0] * valid
+        sizes = dict(zip(self.grid.spatial, found.shape, strict=True))
+        found = found.reshape([sizes.get(i, 1) for i in frame.spatial])
+        return np.broadcast_to(found, shape_of(window, frame.shape))
 
 
 def fit_mask(
     masks: Sequence[Frame],
     frames: Sequence[Frame],
     name: str,
-    read: Callable[[Frame], Array] = _inside,
-) -> list[Callable[[], Array]]:
-    """For each frame, a function that gives its mask. There is one mask, or one per time point."""
+    read: Callable[[Frame], Array] | None = None,
+) -> list[Fitted]:
+    """For each frame, its mask. There is one mask, or one per time point.
+
+    `read` gives a whole mask's values, in place of whether they are non-zero.
+    """
 
     @lru_cache(maxsize=1)
-    def inside(mask: Frame) -> Array:
+    def whole(mask: Frame) -> Array:
+        return (read or _inside)(mask)
+
+    def part(mask: Frame, window: Window) -> Pixels:
+        is_large = mask.gives_windows and math.prod(mask.shape) > SAMPLED_VALUES
         with about(name):
-            return read(mask)
+            found = _inside(mask, window) if is_large and not read else whole(mask)[window]
+        return Pixels(found[..., None])
 
-    def cut(mask: Frame, turn: Turn, part: Key) -> Array:
-        return np.flip(inside(mask).transpose(turn[0]), turn[1])[part]
-
-    # A 3-D mask is fitted to the volume that a slice comes from; a flat one to each slice.
-    wholes = [whole_volume(frame) if len(masks[0].shape) == 3 else frame for frame in frames]
-    identities = [(id(whole.raster), *whole.corner) for whole in wholes]
+    # A 3-D mask is fitted to the volume that a slice comes from, and a flat one to each slice.
+    grids = [whole_volume(f) if len(masks[0].shape) == 3 else _plane(f) for f in frames]
+    identities = [(id(grid.raster), *grid.corner) for grid in grids]
     numbers = {identity: number for number, identity in enumerate(dict.fromkeys(identities))}
     if len(masks) not in (1, len(numbers)):
         raise ImageError(f"{name} has {len(masks)} frames, and the image has {len(numbers)}")
-    fitted: list[Callable[[], Array]] = []
-    for frame, whole, identity in zip(frames, wholes, identities, strict=True):
+    fitted = []
+    for frame, grid, identity in zip(frames, grids, identities, strict=True):
         mask = masks[numbers[identity] % len(masks)]
-        part = tuple(frame.key[axis] for axis in whole.spatial)
-        fitted.append(partial(cut, mask, turn_onto(mask, whole, name), part))
+        fit = _fit(mask, grid, name)
+        # A mask is often cropped or coarser. One of the image's very shape may have strayed.
+        is_astray = isinstance(fit, Resampling) and sorted(mask.shape) == sorted(grid.shape)
+        note = f"{name} has the image's shape but lies elsewhere, and was resampled" * is_astray
+        fitted.append(Fitted(partial(part, mask), fit, frame, grid, note))
     return fitted
 
 
+def fit_drawing(draw: Callable[[Frame], Array], frames: Sequence[Frame], name: str) -> list[Fitted]:
+    """The same for a mask that has no grid, and is drawn on each frame's own."""
+    drawn = lru_cache(maxsize=1)(draw)
+
+    def part(frame: Frame, window: Window) -> Pixels:
+        with about(name):
+            return Pixels(drawn(frame)[window][..., None])
+
+    as_it_is = (Turn(list(range(len(frame.shape))), (), frame.shape) for frame in frames)
+    return [Fitted(partial(part, f), same, f, f) for f, same in zip(frames, as_it_is, strict=True)]
+
+
 def lay_over(values: Array, frame: Frame, image: Frame, name: str) -> Array:
-    """Turn a frame's (*spatial, channels) values onto another image's grid."""
-    order, flipped = turn_onto(frame, image, name)
-    return np.flip(values.transpose(*order, -1), flipped)
+    """Turn a frame's (*spatial, channels) values onto the same grid as another image has it."""
+    return turn_onto(frame, image, name).apply(values)
+
+
+def turn_onto(frame: Frame, image: Frame, name: str) -> Turn:
+    """A slice's labels may serve any other slice too."""
+    return turn(frame, image, name, by_place=not _is_slice(image))
 
 
 def whole_volume(frame: Frame) -> Frame:
@@ -73,55 +106,33 @@ def whole_volume(frame: Frame) -> Frame:
     return Frame(raster, tuple(WHOLE if d else at for d, at in zip(deep, frame.key, strict=True)))
 
 
-def turn_onto(mask: Frame, image: Frame, name: str) -> Turn:
-    """Coordinates decide where both have them; otherwise the shape must fit."""
-    ours, theirs = mask.placement, image.placement
-    is_slice = len(whole_volume(image).shape) > len(image.shape)
-    if ours and theirs and not is_slice and sorted(mask.shape) == sorted(image.shape):
-        turn = _turn_in_space(ours, mask.shape, theirs, image.shape)
-        if turn is not None:
-            return turn
-        if mask.shape == image.shape or mask.axes != image.axes:
-            raise ImageError(f"{name} lies at {_place(ours)}, and the image at {_place(theirs)}")
-    as_stored = list(range(len(mask.shape)))
-    by_letter = [mask.axes.find(axis) for axis in image.axes]
-    # NIfTI's order is always x, y, z. Other files may hold a NIfTI's array as it was loaded.
-    orders = (by_letter, as_stored) if mask.raster.format == "NIfTI" else (as_stored, by_letter)
-    for order in orders:
-        if sorted(order) == as_stored and tuple(mask.shape[i] for i in order) == image.shape:
-            return order, ()
-    raise ImageError(f"{name} is {_size(mask)}, and the image is {_size(image)}")
+def _plane(frame: Frame) -> Frame:
+    """The first slice of a volume, or else the frame itself."""
+    if len(frame.shape) == 2:
+        return frame
+    axes = zip(frame.raster.axes, frame.key, strict=True)
+    return Frame(frame.raster, tuple(0 if axis == "Z" else at for axis, at in axes))
 
 
-def _turn_in_space(
-    mask: Placement, mask_shape: tuple[int, ...], image: Placement, shape: tuple[int, ...]
-) -> Turn | None:
-    """Converters flip and swap axes freely, and the same grid is still the same."""
-    systems = {mask.system, image.system}
-    if len(systems) > 1 and ("map" not in systems or "patient" in systems):
-        return None
-    along = image.steps @ np.linalg.pinv(mask.steps)
-    order = np.abs(along).argmax(1).tolist()
-    if len(set(order)) < len(order) or tuple(mask_shape[i] for i in order) != shape:
-        return None
-    flipped = along[range(len(order)), order] < 0
-    last = np.array(shape) - 1
-    corners = np.array(list(product((0, 1), repeat=len(shape)))) * last
-    in_mask = mask.origin + np.where(flipped, last - corners, corners) @ mask.steps[order]
-    apart = np.linalg.norm(in_mask - image.origin - corners @ image.steps, axis=1).max()
-    if apart > OFF_GRID * np.linalg.norm(image.steps, axis=1).min():
-        return None
-    return order, tuple(np.flatnonzero(flipped).tolist())
+def _is_slice(frame: Frame) -> bool:
+    return len(whole_volume(frame).shape) > len(frame.shape)
 
 
-def _size(frame: Frame) -> str:
-    return f"{'x'.join(map(str, frame.shape))} ({frame.axes})"
+def _fit(mask: Frame, grid: Frame, name: str) -> Regridding:
+    """One plane serves every slice, so if it has their shape, it need not lie where they do."""
+    if _is_slice(grid):
+        for by_place in (True, False):
+            with suppress(ImageError):
+                return turn(mask, grid, name, by_place)
+    return regridding(mask, grid, name)
 
 
-def _place(placement: Placement) -> str:
-    def point(numbers: Array, digits: int) -> str:
-        shown = numbers if placement.system == "patient" else numbers[:2]
-        return "(" + ", ".join(f"{round(number, 9) + 0:.{digits}g}" for number in shown) + ")"
-
-    steps = " ".join(point(step, 4) for step in placement.steps)
-    return f"{point(placement.origin, 8)} with steps {steps} in {placement.system} coordinates"
+def _inside(mask: Frame, window: Window | None = None) -> Array:
+    values, valid, _ = mask.decode(window)
+    if mask.raster.lossy and (top := 255 if window else values.max()) > np.iinfo(np.int8).max:
+        inside = (values > top / 2).any(-1)  # compression leaves ripples in the black
+    else:
+        inside = ((values != 0) & (values == values)).any(-1)
+    if valid is not None and mask.raster.format == "PNG" and not inside.any():
+        return valid  # painted in black on a clear layer
+    return np.asarray(inside if valid is None else inside & valid)

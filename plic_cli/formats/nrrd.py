@@ -1,6 +1,5 @@
 """NRRD in, with its values attached or in a file of their own, and out."""
 
-import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +19,8 @@ from plic_cli.formats.units import METRES, length_unit
 from plic_cli.types import Array
 
 PACKINGS = {"raw": "", "gz": "gzip", "gzip": "gzip", "bz2": "bzip2", "bzip2": "bzip2"}
+TYPES = {"float": "f4", "double": "f8", "char": "i1", "short": "i2", "long": "i8"}
+TYPES |= {"8": "i1", "16": "i2", "64": "i8", "int": "i4"}
 SPATIAL_KINDS = ("domain", "space", "???", "none")
 TIME_KINDS = ("time", "list")
 """Slicer saves a sequence of volumes as a list."""
@@ -96,11 +97,12 @@ def _field(header: dict[str, Any], name: str, default: Any = 0) -> Any:
 
 
 def _dtype(header: dict[str, Any]) -> np.dtype[Any]:
-    """The library knows the many spellings of each type, and tells by reading no values."""
-    empty = {"dimension": 1, "sizes": np.zeros(1, int), "encoding": "raw", "type": header["type"]}
-    empty["endian"] = header.get("endian", "little")
-    values: Array = nrrd.read_data(empty, io.BytesIO())
-    return values.dtype
+    """Each type has several spellings: uint16, ushort, unsigned short int and so on."""
+    name = header["type"].lower()
+    if not (code := next((code for word, code in TYPES.items() if word in name), "")):
+        raise ImageError("only NRRD of numbers is supported")
+    code = code.replace("i", "u") if name.startswith("u") else code
+    return np.dtype((">" if header.get("endian") == "big" else "<") + code)
 
 
 def _run(header: dict[str, Any], path: Path, start: int, shape: tuple[int, ...]) -> Run:

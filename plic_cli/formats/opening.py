@@ -1,10 +1,15 @@
 """Open a source with the reader that its first bytes call for."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+import math
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,8 +23,12 @@ from plic_cli.formats.raster import Raster, upright
 from plic_cli.formats.scan import Frame, Scan
 from plic_cli.formats.sides import KINDS_WITH_SIDES
 from plic_cli.formats.signatures import sniff
-from plic_cli.formats.sources import Source, source_at, unsupported_suffix
+from plic_cli.formats.sources import HEADERS, Source, source_at, unsupported_suffix
+from plic_cli.selection import Selection
 from plic_cli.types import Array
+
+if TYPE_CHECKING:
+    from plic_cli.formats.masks import Fitted
 
 READERS = {
     "PNG": "png",
@@ -32,8 +41,17 @@ READERS = {
     "BMP": "pictures",
     "GIF": "pictures",
     "WebP": "pictures",
+    "MGH": "mgh",
+    "MRC": "mrc",
+    "Zarr": "zarr.reader",
+    **HEADERS,
+    **dict.fromkeys(("CZI", "ND2", "LIF"), "vendors"),
 }
 """Each module has `open_rasters(paths, indices)`; `indices` keeps a palette from being applied."""
+EXTRAS = {"Zarr": "zarr", "CZI": "bioio_czi", "ND2": "bioio_nd2", "LIF": "bioio_lif"}
+"""The modules that come only with the extra of their format's name."""
+MOST_PIXELS = 10**13
+"""Of one source. No scan comes near it, and a damaged header is refused at once."""
 AS_STORED = ReadOptions()
 
 
@@ -53,13 +71,18 @@ def open_scan(
     masks = _fitted(mask, "the mask", frames, options)
     maps = _fitted(edges, "the edge map", frames, options)
     laid = zip(frames, masks, maps, strict=True)
-    return Scan([replace(frame, mask=inside, edges=lines) for frame, inside, lines in laid])
+    return Scan(
+        [
+            replace(frame, mask=inside, edges=lines, notes=(inside.note,) if inside else ())
+            for frame, inside, lines in laid
+        ]
+    )
 
 
 def estimate_memory(source: Source, options: ReadOptions = AS_STORED) -> int:
     """The bytes that a process needs for this source, from headers alone. This never raises."""
     try:
-        return _memory(cut_frames(_rasters(source, False), options))
+        return _memory(_frames(source, options))
     except ImageError:
         return PROCESS_BYTES
 
@@ -101,27 +124,22 @@ def label_frames(path: Path) -> list[Frame]:
 
 def _fitted(
     path: Path | None, role: str, frames: list[Frame], options: ReadOptions
-) -> Sequence[Callable[[], Array] | None]:
+) -> Sequence["Fitted | None"]:
     if path is None:
         return [None] * len(frames)
-    from plic_cli.formats.masks import fit_mask
+    from plic_cli.formats.masks import fit_drawing, fit_mask
 
     name = f"{role} {path.name}"
     with about(name), plain_errors():
         if drawing := find_drawing(path):
-            return [partial(_within_drawing, drawing, frame, name) for frame in frames]
+            return fit_drawing(lambda frame: draw(drawing, frame) > 0, frames, name)
         masks = _mask_frames(source_at(path), options)
     return fit_mask(masks, frames, name)
 
 
-def _within_drawing(path: Path, frame: Frame, name: str) -> Array:
-    with about(name):
-        return np.asarray(draw(path, frame) > 0)
-
-
 def _mask_frames(source: Source, options: ReadOptions) -> list[Frame]:
     """--axes holds for a mask too, if that has the image's axes or those without the channels."""
-    rasters = _rasters(source, True)
+    rasters = _rasters(source, True, options.scratch)
     count = sum(size > 1 for size in rasters[0].shape)
     choices = (options.axes, (options.axes or "").replace("C", ""))
     axes = next((axes for axes in choices if axes and len(axes) == count), None)
@@ -138,21 +156,59 @@ def _labels(frame: Frame) -> Array:
 
 
 def _frames_that_fit(source: Source, options: ReadOptions, indices: bool = False) -> list[Frame]:
-    frames = cut_frames(_rasters(source, indices), options)
+    frames = _frames(source, options, indices)
     require_memory(_memory(frames), options.max_memory)
     return frames
+
+
+def _frames(source: Source, options: ReadOptions, indices: bool = False) -> list[Frame]:
+    group, selection = options.group, options.selection
+    if group and any(group.fields(path.name) for path in source.paths):
+        from plic_cli.formats.joining import joined
+
+        # Members decide what is no data, since only they know their stored values.
+        each = ReadOptions(
+            axes=options.axes, selection=Selection(nodata=selection.nodata), scratch=options.scratch
+        )
+        rasters = [joined(source, group, selection, partial(_frames, options=each))]
+        options, selection = replace(options, axes=None), replace(selection, nodata=None)
+    else:
+        rasters = _rasters(source, indices, options.scratch)
+    if (pixels := sum(math.prod(raster.shape) for raster in rasters)) > MOST_PIXELS:
+        raise ImageError(f"it has {pixels:.3g} values, and plic's limit is {MOST_PIXELS:.0e}")
+    frames = cut_frames(rasters, options)
+    return frames if selection == Selection() else _selected(frames, selection, options)
+
+
+def _selected(frames: list[Frame], selection: Selection, options: ReadOptions) -> list[Frame]:
+    """Each frame is told its channels by number."""
+    chosen: dict[Raster, tuple[Raster, Selection]] = {}
+    for raster, frame in {frame.raster: frame for frame in frames}.items():
+        available = range(1, frame.channel_count + 1)
+        is_as_stored = len(raster.channel_numbers) == len(available)
+        numbers = selection.numbers(
+            raster.channel_numbers if is_as_stored else available, raster.channel_names
+        )
+        own = replace(selection, channels=tuple(map(str, numbers)))
+        if raster.narrowed and not options.axes:
+            with plain_errors(raster.format):
+                chosen[raster] = raster.narrowed(numbers, own.nodata), replace(own, nodata=None)
+        else:
+            chosen[raster] = raster, own
+    return [replace(f, raster=chosen[f.raster][0], selection=chosen[f.raster][1]) for f in frames]
 
 
 def _memory(frames: list[Frame]) -> int:
     return max(frame.memory for frame in {frame.raster: frame for frame in frames}.values())
 
 
-def _rasters(source: Source, indices: bool) -> list[Raster]:
+def _rasters(source: Source, indices: bool, scratch: Path | None = None) -> list[Raster]:
     path = source.paths[0]
     with plain_errors():
         kind = sniff(path)
         if kind is None:
             raise ImageError(_why_no_image(path))
+    _check_installed(kind)
     reader = import_module(f"{__package__}.{READERS[kind]}")
     with plain_errors(kind):
         rasters: list[Raster] = reader.open_rasters(source.paths, indices)
@@ -160,8 +216,15 @@ def _rasters(source: Source, indices: bool) -> list[Raster]:
             from plic_cli.formats.gis.annotations import annotated
 
             rasters = [annotated(raster, source.paths, kind) for raster in rasters]
+        if scratch and (unpacked := rasters[0].unpacked):
+            rasters = [unpacked(scratch / hashlib.sha256(os.fsencode(str(path))).hexdigest())]
     # A map's place is that of the stored array, whatever the camera noted.
     return [raster if raster.geo_tags else upright(raster) for raster in rasters]
+
+
+def _check_installed(kind: str) -> None:
+    if kind in EXTRAS and not find_spec(EXTRAS[kind]):
+        raise ImageError(f"{kind} needs another library: pip install 'plic-cli[{kind.lower()}]'")
 
 
 def _why_no_image(path: Path) -> str:

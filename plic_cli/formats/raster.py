@@ -13,6 +13,8 @@ from plic_cli.types import Array
 
 Key = tuple[int | slice, ...]
 """An index, a range or WHOLE for each axis."""
+Window = tuple[slice, ...]
+"""A range for each spatial axis."""
 WHOLE = slice(None)
 TiffTag = tuple[int, int, int, Any, bool]
 LPS_TO_RAS = np.array([-1, -1, 1])
@@ -61,6 +63,10 @@ class Placement:
         return tuple(next(lengths) if is_spatial else None for is_spatial in moves)
 
     @property
+    def lengths(self) -> list[float]:
+        return [length for length in self.spacing if length]
+
+    @property
     def is_sheared(self) -> bool:
         directions = self.steps / np.linalg.norm(self.steps, axis=1, keepdims=True)
         return not np.allclose(directions @ directions.T, np.eye(len(directions)), atol=SQUARE)
@@ -76,6 +82,8 @@ class Raster:
     """One array of a file. A file has several when it holds several scenes."""
 
     format: str
+    name: str = ""
+    """Its path within the file, such as a plate's well and field."""
     axes: str
     """A letter for each axis: P for stage position, T for time, Z, Y, X, and C for channels."""
     shape: tuple[int, ...]
@@ -95,6 +103,14 @@ class Raster:
     annotated: bool = False
     """Whether GDAL has been asked for its place, mask, no-data and scale."""
     nifti_header: Any = None
+    mrc_header: Any = None
+    zarr_header: Any = None
+    """Zarr's version, and the unit, scale and translation of each axis."""
+    channel_names: tuple[str, ...] = ()
+    channel_numbers: tuple[int, ...] = ()
+    """Where they are not 1, 2, 3 and so on."""
+    narrowed: "Callable[[tuple[int, ...], float | None], Raster] | None" = None
+    """For a reader that can do it better: only these channels, and without this stored value."""
     dicom_planes: Any = None
     """An array of each plane's description, or None if it is missing, over the first two axes."""
     orientation: int | None = None

@@ -3,12 +3,14 @@
 import io
 import math
 from collections.abc import Collection
+from pathlib import Path
 from typing import IO
 
 import imagecodecs
 import numpy as np
 
 from plic_cli.formats.colours import label_colours
+from plic_cli.formats.contents import Content
 from plic_cli.formats.pieces import Windowed
 from plic_cli.formats.png import LARGEST_PICTURE, write_png
 from plic_cli.formats.scan import Frame, Scan
@@ -29,7 +31,7 @@ def result_files(
     tif: bool = False,
     preview: bool = True,
     exports: Collection[str] = (),
-) -> dict[str, bytes]:
+) -> dict[str, Content]:
     """The files for `scan.images[index]`, by suffix. The first is the main label file."""
     frame = scan.frames[index]
     endings = label_endings(frame, tif)
@@ -38,7 +40,7 @@ def result_files(
         files |= {f".roi.{end}": encode(result.roi * ROI_INSIDE, frame, end) for end in endings}
     files |= _exported(result, frame, exports)
     if result.probabilities is not None:
-        end = "nii.gz" if endings[0] == "nii.gz" else "tif"
+        end = endings[0] if endings[0] in ("nii.gz", "ome.zarr") else "tif"
         files[f".probabilities.{end}"] = encode(result.probabilities, frame, end)
     if preview and result.labels.ndim == 2:
         files[".preview.png"] = _coloured_png(result.labels)
@@ -62,12 +64,16 @@ def label_endings(frame: Frame, tif: bool = False) -> list[str]:
     source, flat, place = frame.raster.format, len(frame.shape) == 2, frame.placement
     is_medical = source in MEDICAL or (source == "DICOM" and not flat)
     is_picture = flat and math.prod(frame.shape) <= LARGEST_PICTURE
+    is_zarr = source.endswith("Zarr")
+    is_mrc = frame.raster.mrc_header is not None and not flat
     wanted = (
         ("tif", tif),
+        ("ome.zarr", is_zarr),
+        ("mrc", is_mrc),
         ("nii.gz", is_medical),
         ("nrrd", is_medical and source != "NIfTI" and not flat and place and place.is_sheared),
-        ("png", is_picture),
-        ("tif", frame.raster.geo_tags or not (is_picture or is_medical)),
+        ("png", is_picture and not is_zarr),
+        ("tif", frame.raster.geo_tags or not (is_picture or is_medical or is_zarr or is_mrc)),
     )
     return list(dict.fromkeys(ending for ending, applies in wanted if applies))
 
@@ -88,12 +94,27 @@ def write(
         from plic_cli.formats.nrrd import write_nrrd
 
         write_nrrd(file, array, frame)
+    elif ending == "mrc":
+        from plic_cli.formats.mrc import write_mrc
+
+        write_mrc(file, array, frame)
     else:
         write_png(file, array)
 
 
-def encode(array: Array, frame: Frame, ending: str, labels: bool = False) -> bytes:
-    """The content of such a file."""
+def encode(array: Windowed, frame: Frame, ending: str, labels: bool = False) -> Content:
+    """The content of such a file. What is not in memory is read only when the file is saved."""
+
+    def save(path: Path) -> None:
+        if ending == "ome.zarr":
+            from plic_cli.formats.zarr.writer import write_zarr
+
+            return write_zarr(path, array, frame, labels)
+        with path.open("wb") as file:
+            return write(file, array, frame, ending, labels)
+
+    if ending == "ome.zarr" or not isinstance(array, np.ndarray):
+        return save
     write(file := io.BytesIO(), array, frame, ending, labels)
     return file.getvalue()
 

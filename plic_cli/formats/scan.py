@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import groupby
+from operator import and_
 from typing import Any, overload
 
 import numpy as np
@@ -12,8 +13,18 @@ import numpy as np
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import plain_errors
 from plic_cli.formats.memory import memory_needed
-from plic_cli.formats.raster import WHOLE, Key, Pixels, Placement, Raster, shape_of
+from plic_cli.formats.raster import (
+    Key,
+    Pixels,
+    Placement,
+    Raster,
+    Window,
+    kept_axes,
+    ranges_of,
+    shape_of,
+)
 from plic_cli.formats.values import in_c_order
+from plic_cli.selection import Selection, within
 from plic_cli.types import Array, Image
 
 
@@ -25,8 +36,10 @@ class Frame:
     key: Key
     suffix: str = ""
     position: int = 0
-    mask: Callable[[], Array] | None = None
-    edges: Callable[[], Array] | None = None
+    mask: Callable[[Window | None], Array] | None = None
+    edges: Callable[[Window | None], Array] | None = None
+    selection: Selection = Selection()  # noqa: RUF009
+    notes: tuple[str, ...] = ()
 
     @cached_property
     def spatial(self) -> tuple[int, ...]:
@@ -87,28 +100,83 @@ class Frame:
             return 1, "pixels"
         return math.prod(self.spacing), f"{self.raster.unit or 'units'}^{len(self.spacing)}"
 
-    def decode(self, window: tuple[slice, ...] | None = None) -> Pixels:
+    @property
+    def channel_count(self) -> int:
+        """Before any is left out."""
+        return math.prod(self.raster.shape[i] for i in self._kept if i not in self.spatial)
+
+    @property
+    def gives_windows(self) -> bool:
+        """Whether a part can be had without decoding the whole."""
+        return all(i in self.raster.lazy_axes for i in self.spatial)
+
+    @property
+    def chunk(self) -> tuple[int, ...]:
+        """The shape of the pieces that are decoded whole."""
+        raster = self.raster
+        sides = raster.chunk or (1,) * len(raster.shape)
+        return tuple(sides[i] if i in raster.lazy_axes else raster.shape[i] for i in self.spatial)
+
+    def image(self, window: Window | None = None) -> Image:
+        """The whole or a window."""
+        return self.as_image(self.decode(window), window)
+
+    def as_image(self, pixels: Pixels, window: Window | None = None) -> Image:
+        spacing = self.spacing
+        edges = np.array(self.edges(window), order="C") if self.edges else None
+        unit = self.raster.unit if spacing else ""
+        return Image(pixels.values, pixels.valid, spacing, unit, edges, self.raster.calibrated)
+
+    def decode(self, window: Window | None = None) -> Pixels:
         """Values as (*spatial, channels) in the form that the engine takes, and their validity."""
-        window = window or (WHOLE,) * len(self.shape)
-        parts, shape = dict(zip(self.spatial, window, strict=True)), shape_of(window, self.shape)
+        ranges = dict(zip(self.spatial, window or (), strict=False))
+        key = tuple(ranges.get(i, at) for i, at in enumerate(self.key))
+        shape = shape_of(window, self.shape) if window else self.shape
         with plain_errors(self.raster.format):
-            pixels = self.raster.read(tuple(parts.get(i, at) for i, at in enumerate(self.key)))
-            values = _for_engine(self._channels_last(pixels.values))
-            valid = pixels.valid
-            if valid is not None:
-                valid = np.broadcast_to(self._channels_last(valid).all(-1), shape)
-        if self.mask is not None:
-            valid = self.mask()[window] if valid is None else valid & self.mask()[window]
+            pixels = self.raster.read(key)
+            values, numbers = self._chosen(self._channels_last(pixels.values), pixels.channels)
+            values = _for_engine(values)
         if values.shape[:-1] != shape:
             raise ImageError("--axes takes a channel of opacity or without data for a slice")
-        valid = None if valid is None or valid.all() else np.array(valid, order="C")
-        numbers = tuple(range(1, values.shape[-1] + 1))
-        is_numbered = pixels.channels is not None and len(pixels.channels) == len(numbers)
-        return Pixels(values, valid, pixels.channels if is_numbered else numbers)
+        limits = [] if pixels.valid is None else [self._channels_last(pixels.valid).all(-1)]
+        if self.mask is not None:
+            limits.append(self.mask(window))
+        if self.selection.nodata is not None:
+            limits.append(self.selection.has_data(values))
+        if self.selection.crop:
+            limits.append(self._within_crop(key))
+        limits = [limit for limit in limits if not limit.all()]
+        valid = (
+            np.array(np.broadcast_to(reduce(and_, limits), shape), order="C") if limits else None
+        )
+        return Pixels(values, valid, numbers)
+
+    def _chosen(
+        self, values: Array, numbers: tuple[int, ...] | None
+    ) -> tuple[Array, tuple[int, ...]]:
+        count = values.shape[-1]
+        known = (self.raster.channel_numbers, numbers, tuple(range(1, count + 1)))
+        numbers = next(each for each in known if each and len(each) == count)
+        if not (chosen := tuple(map(int, self.selection.channels))):
+            return values, numbers
+        for number in sorted(set(chosen) - set(numbers)):
+            raise ImageError(f"its channel {number} is one of opacity, or has no data")
+        return values[..., [numbers.index(number) for number in chosen]], chosen
+
+    def _within_crop(self, key: Key) -> Array:
+        """The crop of a slice may be that of its volume."""
+        raster, axes = self.raster, list(self.spatial)
+        volume = [i for i, axis in enumerate(raster.axes) if axis in "ZYX" and raster.shape[i] > 1]
+        axes = volume if len(self.selection.crop) == len(volume) else axes
+        ranges = ranges_of(key, raster.shape)
+        inside = within(
+            self.selection.box([raster.shape[i] for i in axes]), [ranges[i] for i in axes]
+        )
+        return inside.reshape([len(ranges[i]) for i in self.spatial])
 
     @property
     def _kept(self) -> list[int]:
-        return [i for i, part in enumerate(self.key) if isinstance(part, slice)]
+        return kept_axes(self.key)
 
     def _channels_last(self, array: Array) -> Array:
         order = np.argsort([i not in self.spatial for i in self._kept], kind="stable")
@@ -141,7 +209,9 @@ class Scan:
     def notes(self) -> tuple[str, ...]:
         """What deserves a look, such as missing slices."""
         rasters = dict.fromkeys(frame.raster for frame in self.frames)
-        return tuple(dict.fromkeys(note for r in rasters for note in (*r.notes, r.guess) if note))
+        notes = [note for raster in rasters for note in (*raster.notes, raster.guess)]
+        notes += [note for frame in self.frames for note in frame.notes]
+        return tuple(dict.fromkeys(filter(None, notes)))
 
     @property
     def read_as(self) -> str:
@@ -192,10 +262,6 @@ class _Images(Sequence[Image]):
     def _load(self, frame: Frame) -> tuple[Frame, Image, tuple[int, ...]]:
         if self._last is None or self._last[0] is not frame:
             self._last = None  # frees the old image before the new one is decoded
-            values, valid, channels = frame.decode()
-            spacing = frame.spacing
-            edges = frame.edges() if frame.edges else None
-            unit = frame.raster.unit if spacing else ""
-            image = Image(values, valid, spacing, unit, edges, frame.raster.calibrated)
-            self._last = frame, image, channels or ()
+            pixels = frame.decode()
+            self._last = frame, frame.as_image(pixels), pixels.channels or ()
         return self._last

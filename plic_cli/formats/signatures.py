@@ -2,14 +2,20 @@
 
 import gzip
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import IO, cast
 
 HEAD_BYTES = 544
 """Enough for the longest header that is looked at, NIfTI-2's."""
 
 GZIP = b"\x1f\x8b"
-PACKABLE = ("NIfTI", "DICOM")
+PACKABLE = ("NIfTI", "DICOM", "MRC", "MGH")
+ZARR_MARKS = (".zarray", ".zgroup", "zarr.json")
+BY_SUFFIX = {"MGH": (".mgh", ".mgz"), "MRC": (".mrc", ".mrcs"), "MetaImage": (".mha", ".mhd")}
+"""For formats that have no mark, or not in every file."""
 
 _SIGNATURES = {
     # DICOM comes first because a slide scanner's files are valid TIFF as well.
@@ -22,6 +28,13 @@ _SIGNATURES = {
     "WebP": rb"RIFF....WEBP",
     "BMP": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
     "PNM": rb"P[1-6]\s+(#[^\n]*\n\s*)*\d+\s+(#[^\n]*\n\s*)*\d+\s",
+    "NRRD": rb"NRRD000\d",
+    "MetaImage": rb"\s*(ObjectType\s*=\s*Image|NDims\s*=)",
+    "MRC": rb".{208}MAP[ \0]",
+    "VRT": rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<VRTDataset",
+    "CZI": rb"ZISRAWFILE",
+    "ND2": rb"\xda\xce\xbe\x0a",
+    "LIF": rb"\x70\0\0\0....\x2a....<\0",
     "NIfTI": rb"(\x5c\x01\0\0|\0\0\x01\x5c).{344}|.{344}n[+i]1\0|.{4}n[+i]2\0",
 }
 _BARE_DICOM = rb"(\x02\0[\0-\x02]\0|\x08\0[\0-\x20]\0|\0\x08\0[\0-\x20])([A-Z]{2}|.\0\0\0)"
@@ -30,6 +43,8 @@ _BARE_DICOM = rb"(\x02\0[\0-\x02]\0|\x08\0[\0-\x20]\0|\0\x08\0[\0-\x20])([A-Z]{2
 
 def sniff(path: Path) -> str | None:
     """The format's name, or None for a file that is no image of a known kind."""
+    if path.is_dir():
+        return "Zarr" if is_zarr(path) else None
     header = pair_partner(path) if path.suffix.lower() == ".img" else None
     if header is not None and header.is_file() and sniff(header) == "NIfTI":
         return "NIfTI"
@@ -38,17 +53,29 @@ def sniff(path: Path) -> str | None:
     for name, pattern in (*_SIGNATURES.items(), ("DICOM", _BARE_DICOM)):
         if re.match(pattern, head, re.DOTALL):
             return name if name in PACKABLE or not is_packed(path) else None
-    return None
+    suffix = path.suffix.lower() if head else ""
+    return next((name for name, suffixes in BY_SUFFIX.items() if suffix in suffixes), None)
+
+
+def is_zarr(folder: Path) -> bool:
+    return any((folder / mark).is_file() for mark in ZARR_MARKS)
 
 
 def is_packed(path: Path) -> bool:
-    """Whether a file is gzipped. An .img holds bare values, which may start with any bytes."""
+    """Whether a file is gzipped."""
     with path.open("rb") as file:
-        return file.read(len(GZIP)) == GZIP and path.suffix.lower() != ".img"
+        return _starts_packed(file, path)
 
 
-def open_unpacked(path: Path) -> BinaryIO:
-    return cast(BinaryIO, gzip.open(path)) if is_packed(path) else path.open("rb")
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
+    with path.open("rb") as file:
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if _starts_packed(file, path) else file
+
+
+def _starts_packed(file: BufferedReader, path: Path) -> bool:
+    """An .img holds bare values, which may start with any bytes."""
+    return file.peek(len(GZIP)).startswith(GZIP) and path.suffix.lower() != ".img"
 
 
 def pair_partner(path: Path) -> Path:

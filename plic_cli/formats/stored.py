@@ -11,10 +11,11 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about, plain_errors
-from plic_cli.formats.masks import Turn, turn_onto
+from plic_cli.formats.masks import turn_onto
 from plic_cli.formats.opening import label_frames
 from plic_cli.formats.pieces import Windowed
 from plic_cli.formats.raster import WHOLE
+from plic_cli.formats.regridding import Turn
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.values import in_c_order
 from plic_cli.types import Array
@@ -68,13 +69,9 @@ class Stored:
         return _Transposed(array, tuple(np.argsort(self.order).tolist()))
 
     def _labels(self, name: str, own: Frame, turn: Turn, rows: slice) -> Array:
-        order, flipped = turn
-        if self.order[0] in flipped:
-            rows = slice(self.shape[0] - rows.stop, self.shape[0] - rows.start)
         with about(name):
-            values, valid, _ = own.decode(_along(order[self.order[0]], rows, len(order)))
-        labels = values[..., 0] if valid is None else np.where(valid, values[..., 0], 0)
-        return np.flip(labels.transpose(order), flipped)
+            values, valid, _ = turn(own.decode, _along(self.order[0], rows, len(self.shape)))
+        return values[..., 0] if valid is None else np.where(valid, values[..., 0], 0)
 
 
 def held_bytes(frame: Frame) -> int:

@@ -2,20 +2,27 @@
 
 METRES = {"km": 1e3, "m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "pm": 1e-12}
 METRES |= {"angstrom": 1e-10, "in": 0.0254, "ft": 0.3048}
+NAMES = {"km": "kilometer", "m": "meter", "cm": "centimeter", "mm": "millimeter"}
+NAMES |= {"um": "micrometer", "nm": "nanometer", "pm": "picometer"}
+NAMES |= {"angstrom": "angstrom", "in": "inch", "ft": "foot"}
+"""As OME-Zarr writes them."""
 _SPELLINGS = {
-    "um": ("\u00b5m", "\u03bcm", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"),
-    "nm": ("nanometer", "nanometre"),
-    "mm": ("millimeter", "millimetre"),
-    "m": ("meter", "metre"),
-    "in": ("inch", "inches"),
-    "angstrom": ("\u00e5", "\\u00c5"),
+    **{
+        spelling + plural: unit
+        for unit, name in NAMES.items()
+        for spelling in (name, name.replace("meter", "metre"))
+        for plural in ("", "s")
+    },
+    **dict.fromkeys(("\u00b5m", "\u03bcm", "\\u00b5m", "micron", "microns"), "um"),
+    **dict.fromkeys(("\u00e5", "\\u00c5"), "angstrom"),
+    "inches": "in",
 }
 
 
 def length_unit(spelling: object) -> str:
     """A key of METRES, or "" for anything else. So no free text from a file reaches a table."""
     name = str(spelling).strip().lower()
-    name = next((unit for unit, others in _SPELLINGS.items() if name in others), name)
+    name = _SPELLINGS.get(name, name)
     return name if name in METRES else ""
 
 

@@ -10,8 +10,6 @@ from plic_cli.types import Array
 
 FLOAT32_STEPS = 2**21
 """Up to this many stored steps from zero, float32 errs by less than an eighth of a step."""
-NEARLY_LARGEST = 3.4028e38
-"""Programs cut float32's limits, their favourite no-data values, to as few as six digits."""
 DISPLAY_TABLE_SWEEPS = 6
 """Fire, Jet and their like cross a primary's range 4 times at most; a photo's palette, dozens."""
 
@@ -89,7 +87,11 @@ def with_doubtful_alpha(raster: Raster, axis: int, channel: int) -> Raster:
         if not verdict:
             pieces = [pixels if at == key else raster.decode(at) for at in raster.sample()]
             verdict.append(_is_opacity([piece.values for piece in pieces], axis, channel))
-        return split_alpha(pixels.values, axis, channel) if verdict[0] else pixels
+        if not verdict[0]:
+            return pixels
+        split = split_alpha(pixels.values, axis, channel)
+        numbers = pixels.channels and tuple(pixels.channels[n - 1] for n in split.channels or ())
+        return split._replace(channels=numbers or split.channels)
 
     return replace(raster, decode=decode, unpacked=None)
 
@@ -100,16 +102,6 @@ def _is_opacity(pieces: list[Array], axis: int, channel: int) -> bool:
     if lit := np.count_nonzero(band):
         return bool(2 * np.count_nonzero(band == band.max()) > lit)
     return not any(piece.any() for piece in pieces)
-
-
-def equal_to(stored: Array, value: float) -> Array:
-    """Where an array holds a no-data value, as people and programs write those."""
-    if np.isnan(value):
-        return np.asarray(np.isnan(stored))
-    if stored.dtype == np.float32 and abs(value) >= NEARLY_LARGEST:
-        return stored >= NEARLY_LARGEST if value > 0 else stored <= -NEARLY_LARGEST
-    # numpy compares a Python number in the array's own type, where alone -9999.9 matches.
-    return np.asarray(stored == (int(value) if value.is_integer() else value))
 
 
 def is_display_table(colours: Array) -> bool:

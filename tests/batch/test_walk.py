@@ -119,7 +119,7 @@ def test_images_in_an_output_folder_are_walked_and_its_results_are_not():
     assert run().done == ["scans/p1/b.tif", "scans/p1/raw/a.tif"]
 
 
-@pytest.mark.parametrize("name", ["a.raw", "a.vol", "a.h5", "a.zarr/0/0", "a/.zarray"])
+@pytest.mark.parametrize("name", ["a.raw", "a.vol", "a.h5", "a.zarr/0/0", "a.n5/0"])
 def test_image_data_that_cannot_be_read_fails_aloud(name):
     (path := Path("scans", name)).parent.mkdir(parents=True)
     path.write_bytes(b"\1" * 600)

@@ -1,11 +1,14 @@
 """Short ways to read a file as the command would, and to write maps and DICOM."""
 
 import numpy as np
+import pytest
 import rasterio
 from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
+from plic_cli.errors import ImageError
 from plic_cli.formats import ReadOptions, open_scan, result_files, source_at
+from plic_cli.formats.contents import save
 from plic_cli.types import Segmentation
 
 UTM = rasterio.Affine(10, 0, 500_000, 0, -20, 4_600_000)
@@ -15,7 +18,7 @@ OBLIQUE = (0.8, 0.6, 0, -0.36, 0.48, -0.8)
 
 
 def scan(path, mask=None, **options):
-    return open_scan(source_at(path), ReadOptions(**options), mask)
+    return open_scan(source_at(path), ReadOptions.of(options), mask)
 
 
 def image(path, mask=None, **options):
@@ -33,13 +36,31 @@ def assert_values(found, expected):
     assert values.shape == np.shape(expected)
 
 
+def assert_windows_agree(frame, rng):
+    """Any window is that part of the whole."""
+    whole = frame.image()
+    for _ in range(10):
+        window = tuple(slice(*np.sort(rng.choice(n + 1, 2, replace=False))) for n in frame.shape)
+        part = frame.image(window)
+        np.testing.assert_array_equal(part.values, whole.values[window], strict=False)
+        expected = True if whole.valid is None else whole.valid[window]
+        assert np.all((True if part.valid is None else part.valid) == expected)
+
+
+def assert_refused_when_cut(path, cut=None):
+    cut = cut or path
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size * 3 // 4])
+    with pytest.raises(ImageError, match="damaged or cut"):
+        list(scan(path).images)
+
+
 def write_results(folder, opened, labels, index=0, tif=False, **more):
     """Save a result's files, and return their paths by suffix."""
     result = Segmentation(labels, int(labels.max()), None, (), (), 8, **more)
     folder.mkdir(exist_ok=True)
     files = result_files(opened, index, result, tif=tif)
     for suffix, data in files.items():
-        (folder / f"x{suffix}").write_bytes(data)
+        save(data, folder / f"x{suffix}")
     return {suffix: folder / f"x{suffix}" for suffix in files}
 
 
@@ -99,3 +120,29 @@ def save_series(folder, volume, orientation=AXIAL, depths=None, prefix="", drift
         )
         for z, (plane, depth) in enumerate(zip(volume, depths, strict=True))
     ]
+
+
+def save_zarr(path, values, version="0.5"):
+    """Voxels of 4 by 1 by 1 micrometres, half of which is the scale of the whole pyramid."""
+    import zarr
+
+    names = "tczyx"[-values.ndim :]
+    kinds = {"t": {"type": "time"}, "c": {"type": "channel"}}
+    axes = [{"name": n, **kinds.get(n, {"type": "space", "unit": "micrometer"})} for n in names]
+    steps = [
+        {"type": "scale", "scale": [2 if name == "z" else 0.5 for name in names]},
+        {"type": "translation", "translation": [10] * len(names)},
+    ]
+    scales = {
+        "axes": axes,
+        "datasets": [{"path": "0", "coordinateTransformations": steps}],
+        "coordinateTransformations": [{"type": "scale", "scale": [2] * len(names)}],
+    }
+    channels = [{"label": label} for label in ("DAPI", "GFP", "RFP")]
+    ome = {"version": version, "multiscales": [scales], "omero": {"channels": channels}}
+    group = zarr.open_group(path, mode="w", zarr_format=2 if version == "0.4" else 3)
+    group.attrs.update(ome if version == "0.4" else {"ome": ome})
+    chunks = (*[2] * (values.ndim - 2), 8, max(8, values.shape[-1] // 2))
+    keys = {"name": "v2" if version == "0.4" else "default", "separator": "/"}
+    group.create_array("0", data=values, chunks=chunks, chunk_key_encoding=keys)
+    return path

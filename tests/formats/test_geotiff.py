@@ -5,6 +5,7 @@ import pytest
 import rasterio
 from rasterio import Affine
 from rasterio.control import GroundControlPoint
+from rasterio.warp import reproject
 from rasterio.warp import transform as project
 
 from plic_cli.errors import ImageError
@@ -126,10 +127,31 @@ def test_a_mask_must_lie_on_the_scene(tmp_path, bands):
         file.write(mask)
     np.testing.assert_array_equal(image(path, tmp_path / "m.tif").valid, mask[0])
     shifted = save_map(tmp_path / "m.tif", mask, transform=UTM @ Affine.translation(1, 0))
-    with pytest.raises(ImageError, match=r"m.tif lies at \(500015, .* image at \(500005, "):
-        scan(path, shifted)
+    np.testing.assert_array_equal(image(path, shifted).valid[:, 1:], mask[0, :, :-1])
+    assert "lies elsewhere" in scan(path, shifted).notes[0]
+    far = save_map(tmp_path / "m.tif", mask, transform=UTM @ Affine.translation(99, 0))
+    with pytest.raises(ImageError, match=r"m.tif lies at \(500995, .* image at \(500005, "):
+        scan(path, far)
     with pytest.raises(ImageError, match=r"EPSG:32634.*EPSG:32633"):
         scan(path, save_map(tmp_path / "m.tif", mask, crs="EPSG:32634"))
+
+
+@pytest.mark.parametrize(
+    ("crs", "grid"),
+    [
+        ("EPSG:32633", Affine(37, 0, 499_950, 0, -23, 4_599_900)),
+        ("EPSG:32633", UTM @ Affine.rotation(20)),
+        ("EPSG:4326", Affine(2.1e-4, 0, 14.999, 0, -1.3e-4, 41.552)),
+    ],
+)
+def test_a_mask_on_another_grid_is_resampled_as_by_gdal(tmp_path, bands, crs, grid):
+    mask, expected = bands[:1, :25, :30] % 2, np.zeros((32, 48), "u1")
+    onto = {"dst_transform": UTM, "dst_crs": "EPSG:32633"}
+    reproject(mask[0], expected, src_transform=grid, src_crs=crs, **onto)
+    path = save_map(tmp_path / "m.tif", mask, crs=crs, transform=grid)
+    found = image(save_map(tmp_path / "a.tif", bands), path).valid
+    assert expected.mean() > 0.1
+    assert np.mean(found != expected) < 0.01
 
 
 def assert_as_gdal_reads(path):

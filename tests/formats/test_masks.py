@@ -1,6 +1,7 @@
 import nibabel
 import numpy as np
 import pytest
+import SimpleITK
 import tifffile
 from PIL import Image
 
@@ -34,8 +35,8 @@ def test_a_wrong_shape_is_an_error_that_names_both(tmp_path, inside):
     path = png(tmp_path / "a.png", inside[0])
     with pytest.raises(ImageError, match=r"mask m.png is 16x12 \(YX\), and the image is 12x16"):
         scan(path, png(tmp_path / "m.png", inside[0].T))
-    with pytest.raises(ImageError, match=r"is 12x16 \(YX\), and the image is 5x12x16"):
-        scan(tiff(tmp_path / "a.tif", inside), path)
+    with pytest.raises(ImageError, match=r"is 16x12 \(YX\), and the image is 12x16"):
+        scan(tiff(tmp_path / "a.tif", inside), tmp_path / "m.png")
     with pytest.raises(ImageError, match=r"is 5x12x16 \(ZYX\), and the image is 12x16"):
         scan(path, tmp_path / "a.tif")
 
@@ -83,10 +84,34 @@ def test_a_converted_mask_is_turned_to_fit_its_series(tmp_path, inside):
     for mask in (labels, tmp_path / "m.nii", folder):
         np.testing.assert_array_equal(image(folder, mask).valid, inside)
         np.testing.assert_array_equal(scan(folder, mask, slices=True).images[2].valid, inside[2])
-    moved = nibabel.Nifti1Image(np.asarray(turned.dataobj), turned.affine + np.eye(4, k=3))
+    moved = nibabel.Nifti1Image(np.asarray(turned.dataobj), turned.affine + 99 * np.eye(4, k=3))
     nibabel.save(moved, tmp_path / "m.nii")
     with pytest.raises(ImageError, match=r"m.nii lies at .*, and the image at \(-10, 20, 30\)"):
         scan(folder, tmp_path / "m.nii")
+
+
+def test_a_plane_masks_a_volume(tmp_path, inside):
+    nibabel.save(nibabel.Nifti1Image(inside.T.astype("u1"), np.eye(4)), tmp_path / "a.nii")
+    plane, expected = png(tmp_path / "m.png", inside[0]), np.stack([inside[0]] * 5)
+    np.testing.assert_array_equal(image(tiff(tmp_path / "a.tif", inside), plane).valid, expected)
+    np.testing.assert_array_equal(image(tmp_path / "a.nii", plane).valid, expected.T)
+
+
+def test_a_mask_on_another_grid_is_resampled_as_by_itk(tmp_path, inside, rng):
+    save_series(tmp_path / "series", inside.astype("u2"), OBLIQUE)
+    mask = SimpleITK.GetImageFromArray(rng.integers(0, 2, (9, 11, 13), "u1"))
+    mask.SetOrigin((1.1, -23.3, 21.7))
+    mask.SetSpacing((1.7, 1.3, 1.9))
+    SimpleITK.WriteImage(mask, tmp_path / "m.nrrd")
+    names = SimpleITK.ImageSeriesReader.GetGDCMSeriesFileNames(str(tmp_path / "series"))
+    laid = SimpleITK.Resample(
+        mask, SimpleITK.ReadImage(names), interpolator=SimpleITK.sitkNearestNeighbor
+    )
+    expected = SimpleITK.GetArrayFromImage(laid)
+    assert expected.mean() > 0.1
+    np.testing.assert_array_equal(image(tmp_path / "series", tmp_path / "m.nrrd").valid, expected)
+    sliced = scan(tmp_path / "series", tmp_path / "m.nrrd", slices=True)
+    np.testing.assert_array_equal(sliced.images[3].valid, expected[3])
 
 
 def test_formats_with_opposite_axis_orders_fit_each_other(tmp_path, inside):

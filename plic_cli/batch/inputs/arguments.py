@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from plic_cli.errors import UsageError
+from plic_cli.formats.addresses import is_address
+from plic_cli.formats.patterns import Pattern
 
 
 class Start(NamedTuple):
@@ -28,6 +30,9 @@ class Inputs:
     root: Path | None = None
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
+    group: Pattern | None = None
+    channels: tuple[str, ...] = ()
+    """If only some are chosen, a group may lack the others."""
     companions: Mapping[str, Path] = field(default_factory=dict)
     """By option, such as "mask": one file for all images, or a folder with one for each."""
 
@@ -48,8 +53,10 @@ class Inputs:
     def _prefix(self, folder: Path, default: str) -> str:
         if self.root is None:
             return f"{default}/" if default else ""
-        for spelled in (os.path.abspath, os.path.realpath):
-            below, root = Path(spelled(folder)), spelled(self.root)
+        if is_address(f"{folder}") and f"{folder}/".startswith(f"{self.root}/"):
+            return f"{folder}/".removeprefix(f"{self.root}/")
+        for spelled in (os.path.abspath, os.path.realpath) if isinstance(folder, Path) else ():
+            below, root = Path(spelled(folder)), spelled(str(self.root))
             if below.is_relative_to(root):
                 return "".join(f"{part}/" for part in below.relative_to(root).parts)
         raise UsageError(f"{folder} is not under --root {self.root}")

@@ -4,11 +4,18 @@ import errno
 import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from plic_cli.formats import Source
+from plic_cli.formats.addresses import Address, as_path, is_address
+from plic_cli.formats.signatures import is_zarr
+from plic_cli.formats.sources import IMAGE_SUFFIXES, OME_SUFFIXES
+
+FEW_OBJECTS = 8
+VIEWERS_FILES = (".DS_Store", "Thumbs.db")
+"""A look into a folder leaves these, and is no change to it."""
 
 
 class Item(NamedTuple):
@@ -28,13 +35,14 @@ class Item(NamedTuple):
 
     @property
     def source(self) -> Source:
-        return Source(tuple(map(Path, self.paths)), self.name.rpartition("/")[2])
+        return Source(tuple(map(as_path, self.paths)), self.name.rpartition("/")[2])
 
     @property
     def location(self) -> str:
         """Where to look for it, in a message."""
         last = self.files[0] if len(self.files) == 1 else self.name.rpartition("/")[2]
-        return str(Path(self.folder, last))
+        folder = as_path(self.folder)
+        return str(folder if len(self.files) > 1 and last == folder.name else folder / last)
 
     @property
     def companion_paths(self) -> list[str]:
@@ -53,22 +61,63 @@ class Item(NamedTuple):
 
 def stamp(paths: Iterable[str]) -> str:
     """Differs after any write: the change time gives away a copy that kept the old date."""
-    parts = []
-    for path in paths:
-        status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode):  # reading a pipe would wait for ever
-            raise OSError(errno.EINVAL, "not a regular file", path)
-        parts.append(f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}")
-    return " ".join(parts)
+    return " ".join(map(_stamp, _listed(paths)))
 
 
 def digest(paths: Iterable[str]) -> str:
-    """A fingerprint of the files' content, whatever they are called."""
-    sums = []
-    for path in paths:
-        with open(path, "rb", buffering=0) as file:
-            sums.append(hashlib.file_digest(file, "sha256").hexdigest())
+    """A fingerprint of the files' content, whatever they are called unless that orders them."""
+    paths = _listed(paths)
+    sums = [_digest(path) for path in paths]
+    if len(paths) > 1 and sum(map(_is_plain_image, paths)) > 1:
+        sums = [os.path.basename(path) + each for path, each in zip(paths, sums, strict=True)]
     return key_of("".join(sorted(sums)))
+
+
+def _stamp(path: str) -> str:
+    if is_address(path):
+        return key_of(path + _digest(path))
+    status = os.stat(path)
+    if stat.S_ISREG(status.st_mode):
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return _of_chunks(path, _stamp)
+
+
+def _digest(path: str) -> str:
+    """That of an object is what its listing says, so nothing is downloaded."""
+    if isinstance(address := is_address(path) and as_path(path), Address):
+        if not address.is_dir():
+            return address.version()
+        chunks = address.files_below()
+        return key_of(repr([(str(at).removeprefix(path), at.version()) for at in chunks]))
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        return _of_chunks(path, _digest)
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _of_chunks(folder: str, describe: Callable[[str], str]) -> str:
+    """A Zarr folder counts as one file."""
+    if not is_zarr(Path(folder)):  # reading a pipe would wait for ever
+        raise OSError(errno.EINVAL, "not a regular file", folder)
+    total = hashlib.sha256()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders.sort()
+        for path in (f"{parent}/{name}" for name in sorted(set(names) - set(VIEWERS_FILES))):
+            total.update(os.fsencode(f"{path.removeprefix(folder)} {describe(path)}\n"))
+    return "chunks:" + total.hexdigest()[:32]
+
+
+def _listed(paths: Iterable[str]) -> Sequence[str]:
+    """For many objects, one listing costs less than a question about each."""
+    paths = list(paths)
+    if len(paths) > FEW_OBJECTS and is_address(paths[0]) and not Address(paths[0]).is_known:
+        Address(paths[0]).parent.iterdir()
+    return paths
+
+
+def _is_plain_image(path: str) -> bool:
+    """The files of a series or an OME set say themselves where they belong."""
+    return path.lower().endswith(IMAGE_SUFFIXES) and not path.lower().endswith(OME_SUFFIXES)
 
 
 def key_of(text: str) -> str:
@@ -77,6 +126,6 @@ def key_of(text: str) -> str:
 
 
 def _files_at(path: str) -> list[str]:
-    if not os.path.isdir(path):
+    if not os.path.isdir(path) or is_zarr(Path(path)):
         return [path]
     return sorted(entry.path for entry in os.scandir(path) if entry.is_file())

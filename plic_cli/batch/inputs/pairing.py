@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from plic_cli.batch.inputs import bids
 from plic_cli.errors import ImageError
+from plic_cli.formats.signatures import is_zarr
 from plic_cli.formats.sources import DICOM_SUFFIXES, IMAGE_SUFFIXES
 
 ENDINGS = IMAGE_SUFFIXES + DICOM_SUFFIXES
@@ -30,7 +31,7 @@ class Partners:
 
     def __init__(self, path: Path, role: str, barred: Iterable[Path] = ()) -> None:
         """`role` is the option's name. The `barred` files are nobody's partners."""
-        self._path, self._role, self._is_folder = path, role, path.is_dir()
+        self._path, self._role, self._is_folder = path, role, path.is_dir() and not is_zarr(path)
         self._tags = TAGS.get(role, (f".{role}", f"_{role}", ".roi", ""))
         self._barred = {*map(os.path.realpath, barred)}
         self._listing = lru_cache(8)(self._list)
@@ -161,8 +162,9 @@ def files_under(folder: Path, endings: tuple[str, ...] = ENDINGS) -> Iterator[tu
         raise error
 
     for parent, folders, names in os.walk(folder, onerror=fail) if folder.is_dir() else ():
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(names):
+        chunked = [name for name in folders if is_zarr(Path(parent, name))]
+        folders[:] = sorted(n for n in folders if not n.startswith(".") and n not in chunked)
+        for name in sorted(names + chunked):
             if name.lower().endswith(endings) and not name.startswith("."):
                 file = Path(parent, name)
                 yield file.relative_to(folder).as_posix(), file

@@ -8,6 +8,10 @@ from pathlib import Path
 from plic_cli.batch.inputs.items import key_of, stamp
 from plic_cli.batch.store.records import seal, unseal
 from plic_cli.formats import Probe, probe
+from plic_cli.formats.sources import UNREAD
+
+VERSION = 2
+"""Raise this when a probe comes to see more, so that files are looked at again."""
 
 
 class Probes:
@@ -31,9 +35,12 @@ class Probes:
 
         def cached(file: Path) -> Probe:
             with suppress(OSError):
-                key = f"{file.name} {stamp([str(file)])}"
-                found[key] = known.get(key) or list(probe(file))
-                return Probe(*found[key])
+                key = f"{VERSION} {file.name} {stamp([str(file)])}"
+                answer = Probe(*known[key]) if key in known else probe(file)
+                # What a VRT needs also depends on the files that it names.
+                if answer != UNREAD and not file.name.lower().endswith(".vrt"):
+                    found[key] = list(answer)
+                return answer
             return probe(file)
 
         yield cached

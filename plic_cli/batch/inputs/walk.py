@@ -15,12 +15,20 @@ from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.store.kinds import ASIDE_FOLDER, KINDS, OWN_FOLDER, PAGES_FOLDER
 from plic_cli.errors import UsageError
 from plic_cli.formats import Source, find_sources
+from plic_cli.formats.addresses import as_path, is_address
+from plic_cli.formats.patterns import suggest
+from plic_cli.formats.signatures import ZARR_MARKS, is_zarr
 
 OUTPUT_SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
 CLUTTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found")
 """What archivers, file servers and disks add. Some hold thumbnails, and some cannot be opened."""
-CHUNKED_SUFFIXES, ZARR_MARKS = (".zarr", ".n5"), (".zarray", ".zgroup", "zarr.json")
-CHUNKED = "Zarr and N5 folders are not supported; convert to TIFF or NIfTI"
+CHUNKED_SUFFIXES = (".zarr", ".n5")
+NO_ZARR = "folders of chunks without Zarr's description, such as N5, are not supported"
+LOOKED_AT = 200
+"""So many of a folder's names show whether they are parts of images."""
+
+Listing = tuple[list[Path], list[str], list[str]]
+"""A folder's files, folders and links to folders, less those to pass over."""
 
 
 def is_marked(folder: Path | str) -> bool:
@@ -36,9 +44,10 @@ def _holds_only_results(folder: Path) -> bool:
     )
 
 
-def _is_chunked(folder: str) -> bool:
-    return folder.lower().endswith(CHUNKED_SUFFIXES) or any(
-        os.path.exists(f"{folder}/{name}") for name in ZARR_MARKS
+def _is_chunked(folder: str, in_results: bool) -> bool:
+    """Among results, a folder named as a plate holds the labels of its wells."""
+    return is_zarr(as_path(folder)) or (
+        folder.lower().endswith(CHUNKED_SUFFIXES) and not in_results
     )
 
 
@@ -53,6 +62,12 @@ def nothing_found(inputs: Inputs) -> UsageError:
     return UsageError(message)
 
 
+def check_groups(inputs: Inputs, walks: "Sequence[Walk]") -> None:
+    """A mistyped pattern would make an image of every slice."""
+    if inputs.group and not any(walk.has_groups for walk in walks):
+        raise UsageError(f"--group {inputs.group.text} matches no file")
+
+
 class Walk:
     """The items under one start. It goes on past a folder that it cannot read."""
 
@@ -60,7 +75,11 @@ class Walk:
         self.start = start
         self.errors: list[tuple[str, str]] = []
         """Folders that could not be read, each with the cause."""
-        self._probes = probes
+        self.has_groups = False
+        self.pattern = ""
+        """One for --group, if that is not given and a folder seems to call for it."""
+        self._inputs, self._probes = inputs, probes
+        self._visited = set(start.folder.parents if isinstance(start.folder, Path) else ())
         self._include, self._exclude = _Globs(inputs.include), _Globs(inputs.exclude)
         self._companions = Companions(inputs.companions, start)
         self._helpers = {path.resolve() for path in inputs.companions.values()}
@@ -73,61 +92,105 @@ class Walk:
             return
         # Links come last, so that a folder which is also linked to keeps its real name.
         pending = deque([(str(start.folder), "")])
-        visited = set(start.folder.parents)
         while pending:
             folder, below = pending.popleft()
-            real = Path(folder).resolve()
-            if real in visited or _holds_only_results(real) or (below and real in self._helpers):
-                continue
-            visited.add(real)
-            if _is_chunked(folder):
-                parent, name = os.path.split(folder)
-                yield Item((start.prefix + below).rstrip("/") or name, parent, (name,), (), CHUNKED)
-                continue
             try:
-                files, folders, links = self._list(folder, below, real)
+                listing = (self._list_objects if is_address(folder) else self._list)(folder, below)
             except OSError as error:
                 self.errors.append((folder, f"cannot be listed: {error.strerror}"))
                 continue
+            if listing is None:
+                parent, name = folder.rsplit("/", 1)
+                item = Item((start.prefix + below).rstrip("/") or name, parent, (name,))
+                item = item if is_zarr(as_path(folder)) else item._replace(problem=NO_ZARR)
+                if not below or self._is_included(below.rstrip("/")):
+                    yield self._companions.pair(item)
+                continue
+            files, folders, links = listing
             pending.extendleft((f"{folder}/{n}", f"{below}{n}/") for n in sorted(folders)[::-1])
             pending.extend((f"{folder}/{n}", f"{below}{n}/") for n in sorted(links))
             with self._probes.of(folder) as probe:
                 yield from self._items(folder, below, find_sources(files, probe=probe))
 
-    def _list(self, folder: str, below: str, real: Path) -> tuple[list[Path], list[str], list[str]]:
-        """A folder's files, folders and links to folders, less those to pass over."""
-        files, folders, links = [], list[str](), list[str]()
-        base = Path(folder)
+    def _list(self, folder: str, below: str) -> Listing | None:
+        """None for a folder that is one image."""
+        files, folders, links = list[Path](), list[str](), list[str]()
+        base, real = Path(folder), Path(folder).resolve()
+        if real in self._visited or _holds_only_results(real) or (below and real in self._helpers):
+            return files, folders, links
+        self._visited.add(real)
+        in_results = any(map(is_marked, (real, *real.parents)))
+        if _is_chunked(folder, in_results):
+            return None
         helpers = {path.name for path in self._helpers if path.parent == real}
-        outputs = OUTPUT_SUFFIXES if any(map(is_marked, (real, *real.parents))) else ()
         with os.scandir(folder) as entries:
             for entry in entries:
                 name = entry.name
-                if name.startswith(".") or name in helpers or self._excluded(below + name):
+                if name in helpers or self._is_passed_over(below, name, in_results):
                     continue
                 if entry.is_symlink() and not os.path.exists(entry):
                     if name.lower().endswith(ENDINGS):  # named like an image, it fails aloud
                         files.append(base / name)
-                elif entry.is_file() and not name.endswith(outputs):
+                elif entry.is_file():
                     files.append(base / name)
                 elif entry.is_dir() and name.lower() not in CLUTTER_FOLDERS:
                     (links if entry.is_symlink() else folders).append(name)
         return files, folders, links
 
+    def _list_objects(self, folder: str, below: str) -> Listing | None:
+        """The same in object storage, where results may have been copied too."""
+        if folder.lower().endswith(CHUNKED_SUFFIXES) and is_zarr(as_path(folder)):
+            return None
+        entries = {entry.name: entry for entry in as_path(folder).iterdir()}
+        if OWN_FOLDER in entries:
+            return [], [], []
+        if not entries.keys().isdisjoint(ZARR_MARKS):
+            return None
+        kept = [entry for n, entry in entries.items() if not self._is_passed_over(below, n, False)]
+        folders = [entry.name for entry in kept if entry.is_dir()]
+        folders = [name for name in folders if name.lower() not in CLUTTER_FOLDERS]
+        return [entry for entry in kept if entry.is_file()], folders, []
+
+    def _is_passed_over(self, below: str, name: str, in_results: bool) -> bool:
+        is_result = in_results and name.endswith(OUTPUT_SUFFIXES)
+        return name.startswith(".") or is_result or self._excluded(below + name)
+
     def _items(self, folder: str, below: str, sources: list[Source]) -> Iterator[Item]:
-        prefix = self.start.prefix
+        sources = [
+            source
+            for source in sources
+            if not self._excluded(below + source.name)
+            and (
+                not self._include or any(self._is_included(below + name) for name in _names(source))
+            )
+        ]
+        if group := self._inputs.group:
+            self.has_groups |= any(group.fields(n) for source in sources for n in _names(source))
+            sources = group.join(sources, self._inputs.channels)
+        elif len(sources) > 1 and not self.pattern:
+            self.pattern = suggest([source.name for source in sources[:LOOKED_AT]])
         for source in sources:
-            files = tuple([path.name for path in source.paths])
-            if self._excluded(below + source.name):
-                continue
-            if self._include and not any(
-                self._include.match(prefix, below + name) for name in (source.name, *files)
-            ):
-                continue
-            yield self._companions.pair(Item(prefix + below + source.name, folder, files))
+            name = (self.start.prefix + below + source.name).rstrip("/") or as_path(folder).name
+            files = tuple([_from(folder, path) for path in source.paths])
+            yield self._companions.pair(Item(name, folder, files, problem=source.problem))
+
+    def _is_included(self, path: str) -> bool:
+        return not self._include or self._include.match(self.start.prefix, path)
 
     def _excluded(self, path: str) -> bool:
         return bool(self._exclude) and self._exclude.match(self.start.prefix, path)
+
+
+def _names(source: Source) -> tuple[str, ...]:
+    return source.name, *(path.name for path in source.paths)
+
+
+def _from(folder: str, path: Path) -> str:
+    """A header may name a file in another folder."""
+    text = str(path)
+    if text.startswith(f"{folder}/"):
+        return text[len(folder) + 1 :]
+    return os.path.relpath(text, folder if is_address(folder) else os.path.realpath(folder))
 
 
 class _Globs(list[re.Pattern[str]]):

@@ -21,6 +21,8 @@ from plic_cli.batch.store.records import Head, Record, Records
 from plic_cli.batch.store.table_files import TableFiles
 from plic_cli.batch.store.traces import BAD_NAME, Trace, content_at, stamp_at
 from plic_cli.errors import RunError
+from plic_cli.formats.contents import Content, save
+from plic_cli.formats.signatures import is_zarr
 
 CHANGES = "changes"
 """The lock under which outputs, records and tables change."""
@@ -36,6 +38,14 @@ def writing_to(out: Path) -> Iterator[None]:
         raise
     except OSError as error:
         raise RunError(f"cannot write to {out}: {error.strerror or error}") from error
+
+
+def remove(path: str) -> None:
+    """Delete a file, or a Zarr folder."""
+    if os.path.isdir(path) and not os.path.islink(path) and is_zarr(Path(path)):
+        shutil.rmtree(path)
+    else:
+        os.unlink(path)
 
 
 class Store:
@@ -162,15 +172,14 @@ class Store:
         with self._changing(), suppress(FileNotFoundError):
             os.unlink(path)
 
-    def write(self, path: Path | str, content: bytes) -> None:
+    def write(self, path: Path | str, content: Content) -> None:
         """Write a small file."""
         os.replace(self.stage(content), path)
 
-    def stage(self, content: bytes) -> str:
+    def stage(self, content: Content) -> str:
         """Write a file that is yet to be put in its place."""
         staged = f"{self.staging}/{os.urandom(8).hex()}"
-        with open(staged, "wb") as file:
-            file.write(content)
+        save(content, Path(staged))
         return staged
 
     def tables_are_current(self) -> bool:
@@ -217,6 +226,8 @@ class Store:
         self.write(self.records.path(record.head.name), record.encode())
 
     def _move(self, file: str, path: str) -> None:
+        if path.endswith(".zarr") and is_zarr(Path(path)):  # no rename replaces a full folder
+            remove(shutil.move(path, f"{self.staging}/{os.urandom(8).hex()}"))
         try:
             os.replace(file, path)
         except FileNotFoundError:
@@ -225,7 +236,7 @@ class Store:
 
     def _delete(self, output: str) -> None:
         try:
-            os.unlink(f"{self.out}/{output}")
+            remove(f"{self.out}/{output}")
         except OSError as error:
             if error.errno not in (errno.ENOENT, *BAD_NAME):
                 raise

@@ -83,11 +83,11 @@ class Record:
     head: Head
     entries: list[Entry]
     settings: dict[str, Any]
-    """The task's settings, with `axes` and `slices`."""
+    """The task's settings, with the options of reading."""
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions(axes=self.settings["axes"], slices=self.settings["slices"])
+        return ReadOptions.of(self.settings)
 
     @property
     def version(self) -> str:

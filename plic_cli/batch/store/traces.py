@@ -2,10 +2,13 @@
 
 import errno
 import os
+import stat
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from plic_cli.batch.inputs.items import digest, stamp
+from plic_cli.formats.signatures import is_zarr
 
 BAD_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
 """Errors that concern one output's name, and not the disk."""
@@ -33,14 +36,15 @@ def content_at(path: str) -> str:
     An empty file is what a power cut leaves of one that was never flushed.
     """
     try:
-        if not os.lstat(path).st_size:
+        status = os.lstat(path)
+        if not (status.st_size or stat.S_ISDIR(status.st_mode)):
             return ""
     except OSError as error:
         if error.errno in (errno.ENOENT, *BAD_NAME):
             return ""
         raise
     try:
-        return digest([path]) if os.path.isfile(path) else UNREADABLE
+        return digest([path]) if os.path.isfile(path) or is_zarr(Path(path)) else UNREADABLE
     except PermissionError:
         return UNREADABLE
 

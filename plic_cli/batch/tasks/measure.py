@@ -91,7 +91,7 @@ class MeasureTask(Task):
         with writing_to(self.out):
             found = Measurement(frame, stored, self.measures, self.lungs, scratch)
         rows = found.rows(source, {row["label"] for row in entry.rows["classes.csv"]}, notes)
-        return Result(entry.name, {}, {"regions.csv": rows}, found.writers())
+        return Result(entry.name, found.files(), {"regions.csv": rows})
 
     def _record(self, name: str) -> Record:
         if (record := Records(self.out).get(name)) is None:

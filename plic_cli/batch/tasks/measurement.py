@@ -1,5 +1,6 @@
 """One image's measures, as the rows and files of `plic measure`."""
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import IO
 
 import numpy as np
 
-from plic_cli.batch.task import Row, Writer
-from plic_cli.formats.results import label_endings, write
+from plic_cli.batch.task import Row
+from plic_cli.formats.contents import Content
+from plic_cli.formats.results import encode, label_endings
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.stored import Stored
 from plic_cli.measure.distribution import Distribution
@@ -74,15 +76,15 @@ class Measurement:
                 rows.append(shared | own | {"channel": channel} | _statistics(found))
         return rows
 
-    def writers(self) -> dict[str, Writer]:
+    def files(self) -> dict[str, Content]:
         """The map and the table of the objects, by suffix."""
         if self._objects is None:
             return {}
         ending = "nii.gz" if "nii.gz" in label_endings(self._frame) else "tif"
         numbers = self._stored.as_framed(self._objects)
         return {
-            f".objects.{ending}": partial(write, array=numbers, frame=self._frame, ending=ending),
-            ".objects.csv": partial(self._write_objects, self._objects),
+            f".objects.{ending}": encode(numbers, self._frame, ending),
+            ".objects.csv": partial(self._save_objects, self._objects),
         }
 
     def _pieces(self) -> Iterator[Piece]:
@@ -121,7 +123,13 @@ class Measurement:
     def _place(self) -> Row:
         """Which of its source's frames the image is."""
         names = {"s": "position", "t": "time", "z": "slice"}
-        return {names[part[0]]: int(part[1:]) for part in self._frame.suffix.split("/")[1:]}
+        counted = re.findall(r"/([stz])(\d{2,})(?=/|$)", self._frame.suffix)
+        named = {"position": self._frame.position} if self._frame.raster.name else {}
+        return {names[letter]: int(number) for letter, number in counted} | named
+
+    def _save_objects(self, objects: Objects, path: Path) -> None:
+        with path.open("wb") as file:
+            self._write_objects(objects, file)
 
     def _write_objects(self, objects: Objects, file: IO[bytes]) -> None:
         """Formatted a row at a time, since the csv module takes several times as long."""

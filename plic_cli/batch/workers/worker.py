@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plic_cli.batch.inputs.items import Item, digest
-from plic_cli.batch.store.folder import writing_to
+from plic_cli.batch.store.folder import remove, writing_to
 from plic_cli.batch.store.records import Entry
-from plic_cli.batch.task import Task, Work, Writer
+from plic_cli.batch.task import Task, Work
 from plic_cli.errors import PlicError, RunError
 from plic_cli.formats import ReadOptions
+from plic_cli.formats.addresses import forget, is_address
+from plic_cli.formats.contents import save
 from plic_cli.formats.memory import require_memory
 from plic_cli.settings import ALGORITHM
 
@@ -64,6 +66,7 @@ def perform(job: Job, on_compiling: Callable[[], None] | None = None) -> Outcome
         raise RunError("a worker has another version of plic")
     if not job.staging.is_dir():
         raise RunError(f"a worker cannot see {job.staging}; it needs the same file system")
+    forget()
     if job.task.compiles:
         watch_compiler()
     _on_compiling.append(notify := on_compiling or job.compiling.touch)
@@ -75,7 +78,7 @@ def perform(job: Job, on_compiling: Callable[[], None] | None = None) -> Outcome
     except Exception as error:
         for file in staged:
             with suppress(OSError):
-                os.unlink(file)
+                remove(file)
         if job.memory and (needed := _memory_needed(job)) > job.memory:
             return Outcome(memory_needed=needed)
         return Outcome(failure=cause_of(error))
@@ -113,22 +116,20 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
     item = job.item
     companions = {option: Path(path) for option, path in item.companions}
     read = replace(job.read, max_memory=job.memory) if job.memory else job.read
+    # An object's version is noted before it is read, so a change meanwhile makes the result stale.
+    version = is_address(item.folder) and digest(item.paths)
     opening = replace(read, max_memory=sys.maxsize) if job.task.streams else read
     scan = open_scan(item.source, opening, companions.get("mask"), companions.get("edges"))
     require_memory(_peak(job, scan), read.max_memory)
     stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
     for result in job.task.run(Work(item.name, scan, companions, job.threads, job.staging)):
-        contents: dict[str, bytes | Writer] = {**result.files, **result.writers}
-        for content in contents.values():
+        for content in result.files.values():
             staged.append(f"{stem}.{len(staged)}")
-            with writing_to(job.staging.parents[2]), open(staged[-1], "wb") as file:
-                if callable(content):
-                    content(file)
-                else:
-                    file.write(content)
-        files = [result.name + suffix for suffix in contents]
+            with writing_to(job.staging.parents[2]):
+                save(content, Path(staged[-1]))
+        files = [result.name + suffix for suffix in result.files]
         entries.append(Entry(result.name, files, dict(result.rows)))
-    return Outcome(entries, staged, digest(item.paths), item.companion_digest())
+    return Outcome(entries, staged, version or digest(item.paths), item.companion_digest())
 
 
 def _peak(job: Job, scan: "Scan") -> int:

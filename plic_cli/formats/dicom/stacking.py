@@ -7,6 +7,7 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.dicom.planes import Plane
+from plic_cli.formats.faults import listed
 from plic_cli.types import Array
 
 SAME_POSITION = 1e-3
@@ -17,7 +18,6 @@ MOST_MISSING = 0.75
 """With a larger share of empty places, the files are a few samples and no volume."""
 ROUNDINGS = (1, 2, 3)
 """The decimals to which scanners and anonymisers cut positions."""
-MOST_LISTED = 5
 
 
 @dataclass
@@ -122,7 +122,7 @@ def _time_points(levels: list[list[Plane]], notes: list[str]) -> list[list[Plane
     else:
         rows = _by_moment(levels, count)
     if doubles:
-        names = _listed([plane.path.name for plane in doubles])
+        names = listed([plane.path.name for plane in doubles])
         notes.append(f"{_slices(len(doubles))} doubled, and left out: {names}")
     return rows
 
@@ -163,12 +163,8 @@ def _missing(grid: Grid) -> list[str]:
         for z, plane in enumerate(row)
         if plane is None
     ]
-    return [f"{_slices(len(places))} missing, and left empty: {_listed(places)}"] * bool(places)
+    return [f"{_slices(len(places))} missing, and left empty: {listed(places)}"] * bool(places)
 
 
 def _slices(count: int) -> str:
     return "1 slice is" if count == 1 else f"{count} slices are"
-
-
-def _listed(names: list[str]) -> str:
-    return " ".join(names[:MOST_LISTED]) + " and more" * (len(names) > MOST_LISTED)

@@ -5,7 +5,7 @@ from pathlib import Path
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import plain_errors
 from plic_cli.formats.scan import Frame
-from plic_cli.formats.signatures import sniff
+from plic_cli.formats.signatures import is_zarr, sniff
 from plic_cli.types import Array
 
 MOST_FILES = 8
@@ -14,7 +14,7 @@ MOST_FILES = 8
 
 def find_drawing(path: Path) -> Path | None:
     """The drawing at a path: a file, or the only one in a folder, as archives deliver them."""
-    if not path.is_dir():
+    if not path.is_dir() or is_zarr(path):
         return path if _modality(path) else None
     files = [file for file in path.glob("[!.]*") if file.is_file()]
     drawings = [file for file in files if _modality(file)] if len(files) <= MOST_FILES else []

@@ -25,20 +25,26 @@ from plic_cli.formats.raster import (
     ranges_of,
 )
 from plic_cli.formats.sides import SIDE_MASK, SIDE_METADATA, WORLD_SUFFIXES
-from plic_cli.formats.values import equal_to, rescaled, rescaled_itemsize
+from plic_cli.formats.values import rescaled, rescaled_itemsize
+from plic_cli.selection import Selection, equal_to
 from plic_cli.types import Array
 
 NO_UNITS = (None, "", "dn", "count", "counts", "none", "unknown")
 
 
-def annotated(raster: Raster, paths: Sequence[Path], kind: str) -> Raster:
-    """For a raster whose values are decoded as they are stored, by GDAL or another library."""
+def annotated(
+    raster: Raster, paths: Sequence[Path], kind: str, no_data: float | None = None
+) -> Raster:
+    """For a raster whose values are decoded as they are stored, by GDAL or another library.
+
+    `no_data` is a further stored value to leave out.
+    """
     with opened(paths, kind) as dataset:
         _check_side_files(dataset, paths)
         raster = georeferenced(replace(raster, annotated=True), dataset, paths)
         # Of a palette picture, GDAL describes the indices, and makes those without data clear.
         if kind in ("TIFF", "VRT") or ColorInterp.palette not in dataset.colorinterp:
-            raster = _with_bands(raster, dataset)
+            raster = _with_bands(_without(raster, no_data), dataset)
         flags = dict(enumerate(map(set, dataset.mask_flag_enums), 1))
     # Whether alpha is opacity is for the reader to judge, and no-data values are known already.
     known = ({MaskFlags.all_valid}, {MaskFlags.nodata})
@@ -58,7 +64,7 @@ def window_of(raster: Raster, key: Key) -> Window:
 
 def _check_side_files(dataset: Any, paths: Sequence[Path]) -> None:
     """GDAL passes over a damaged one in silence."""
-    for path in paths[1:]:
+    for path in paths[1:] if dataset.driver != "VRT" else ():
         with about(path.name):
             if path.name == paths[0].name + SIDE_METADATA:
                 with plain_errors("XML"):
@@ -71,6 +77,17 @@ def _check_side_files(dataset: Any, paths: Sequence[Path]) -> None:
             elif path.name.lower().endswith(WORLD_SUFFIXES):
                 with plain_errors("world file"):
                     np.reshape([*map(float, path.read_bytes().replace(b",", b".").split()[:6])], 6)
+
+
+def _without(raster: Raster, no_data: float | None) -> Raster:
+    axis = raster.axes.find("C") - len(raster.axes)
+
+    def decode(key: Key) -> Pixels:
+        pixels = raster.decode(key)
+        has_data = Selection(nodata=no_data).has_data(np.moveaxis(pixels.values, axis, -1))
+        return pixels.within(np.expand_dims(has_data, axis))
+
+    return raster if no_data is None else replace(raster, decode=decode)
 
 
 def _with_mask(raster: Raster, paths: Sequence[Path], kind: str, bands: list[int]) -> Raster:

@@ -16,6 +16,7 @@ DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "WebP": "WEBP"}
 SETTINGS = {
     "GDAL_CACHEMAX": 64_000_000,
     "GDAL_DISABLE_READDIR_ON_OPEN": True,  # or each image of a large folder lists it
+    "GDAL_VRT_ENABLE_PYTHON": False,
     "GDAL_ERROR_ON_LIBJPEG_WARNING": True,  # or a cut stream is padded with grey
 }
 

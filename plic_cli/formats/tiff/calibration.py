@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tifffile import RESUNIT, TiffFile, TiffPage
 
@@ -26,23 +26,35 @@ MM_PER_INCH = 25.4
 STRAIGHT_LINE = 0
 """ImageJ's number for a linear calibration, which is also how it stores signed 16-bit data."""
 
-Size = tuple[dict[str, float], str]
-"""A length for those of Z, Y and X that have one, and their unit."""
+
+class Description(NamedTuple):
+    lengths: dict[str, float]
+    """For those of Z, Y and X that have one."""
+    unit: str
+    channel_names: tuple[str, ...]
 
 
-def voxel_sizes(tiff: TiffFile, stacks: Sequence[Stack]) -> list[Size]:
+def describe(tiff: TiffFile, stacks: Sequence[Stack]) -> list[Description]:
     """For each stack."""
-    described: list[Size | None] = [None] * len(stacks)
-    if tiff.ome_metadata:
-        from plic_cli.formats.tiff.ome import described_sizes
+    if not tiff.ome_metadata:
+        labels = (tiff.imagej_metadata or {}).get("Labels", ())
+        names = (
+            tuple(labels[: (tiff.imagej_metadata or {}).get("channels", 1)])
+            if isinstance(labels, list)
+            else ()
+        )
+        return [Description(*_tagged_size(tiff, stack.keyframe), names) for stack in stacks]
+    from plic_cli.formats.tiff.ome import channel_names, pixels_of, voxel_size
 
-        described = described_sizes(tiff.ome_metadata, stacks)
     return [
-        size or _tagged_size(tiff, s.keyframe) for size, s in zip(described, stacks, strict=True)
+        Description(
+            *voxel_size(pixels) or _tagged_size(tiff, stack.keyframe), channel_names(pixels)
+        )
+        for pixels, stack in zip(pixels_of(tiff.ome_metadata, stacks), stacks, strict=True)
     ]
 
 
-def _tagged_size(tiff: TiffFile, page: TiffPage) -> Size:
+def _tagged_size(tiff: TiffFile, page: TiffPage) -> tuple[dict[str, float], str]:
     if lsm := tiff.lsm_metadata:
         return in_one_unit({axis: (1e6 * lsm[f"VoxelSize{axis}"], "um") for axis in "ZYX"})
     if "XResolution" not in page.tags or 0 in page.resolution:

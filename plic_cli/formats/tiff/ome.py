@@ -24,8 +24,8 @@ def probe_ome(path: Path) -> Probe:
     return Probe("member", hashlib.sha256(repr(sorted(names)).encode()).hexdigest())
 
 
-def described_sizes(xml: str, stacks: Sequence[Stack]) -> list[tuple[dict[str, float], str] | None]:
-    """For each stack, the voxel size of the image of its name and extent.
+def pixels_of(xml: str, stacks: Sequence[Stack]) -> list[ElementTree.Element]:
+    """For each stack, the description of the image of its name and extent.
 
     Counting would not do, since overviews and images without pixels are described too.
     """
@@ -36,10 +36,14 @@ def described_sizes(xml: str, stacks: Sequence[Stack]) -> list[tuple[dict[str, f
                 extent = int(pixels.get("SizeY", 0)), int(pixels.get("SizeX", 0))
                 described[image.get("Name", ""), *extent].append(pixels)
     alike = (described[s.name, s.keyframe.imagelength, s.keyframe.imagewidth] for s in stacks)
-    return [_size(images.pop(0)) if images else None for images in alike]
+    return [images.pop(0) if images else ElementTree.Element("Pixels") for images in alike]
 
 
-def _size(pixels: ElementTree.Element) -> tuple[dict[str, float], str] | None:
+def channel_names(pixels: ElementTree.Element) -> tuple[str, ...]:
+    return tuple(channel.get("Name", "") for channel in pixels.iterfind("{*}Channel"))
+
+
+def voxel_size(pixels: ElementTree.Element) -> tuple[dict[str, float], str] | None:
     lengths: dict[str, tuple[float, object]] = {
         axis: (float(size), pixels.get(f"PhysicalSize{axis}Unit", "um"))
         for axis in "ZYX"

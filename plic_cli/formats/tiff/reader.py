@@ -11,7 +11,14 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 from plic_cli.formats.raster import Key, Pixels, Raster
 from plic_cli.formats.sides import SIDE_SUFFIXES
 from plic_cli.formats.sources import OME_SUFFIXES
-from plic_cli.formats.tiff.calibration import GDAL_TAGS, GEO_TAGS, voxel_sizes, with_imagej_line
+from plic_cli.formats.tiff.calibration import (
+    GDAL_TAGS,
+    GEO_TAGS,
+    Description,
+    describe,
+    with_imagej_line,
+)
+from plic_cli.formats.tiff.microscopes import with_microscope_tags
 from plic_cli.formats.tiff.stacks import Stack, image_stacks, name_axes
 from plic_cli.formats.tiff.wholeness import check_structure
 from plic_cli.formats.values import is_display_table, with_doubtful_alpha
@@ -24,7 +31,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
     with _open(paths[0]) as tiff:
         check_structure(tiff)
         stacks = image_stacks(tiff, paths[0])
-        sizes = voxel_sizes(tiff, stacks)
+        sizes = describe(tiff, stacks)
         if not _reaches_beyond(stacks, paths):
             return [_raster(*pair, paths, indices) for pair in zip(stacks, sizes, strict=True)]
     # A change to a file that is no part of the source would go unnoticed.
@@ -45,13 +52,11 @@ def _reaches_beyond(stacks: list[Stack], paths: Sequence[Path]) -> bool:
     return any(page and page.parent is not s.opened for s in stacks for page in s.pages)
 
 
-def _raster(
-    stack: Stack, size: tuple[dict[str, float], str], paths: Sequence[Path], indices: bool
-) -> Raster:
+def _raster(stack: Stack, described: Description, paths: Sequence[Path], indices: bool) -> Raster:
     stack.check_complete()
     tiff, page = stack.opened, stack.keyframe
     axes, note, doubt = name_axes(stack)
-    sizes, unit = size
+    sizes, unit, names = described
     if page.compression == COMPRESSION.JPEG:
         _keep_jpeg_bands(page)
     if not page.is_final:
@@ -66,6 +71,7 @@ def _raster(
         chunk=stack.chunk,
         spacing=tuple(sizes.get(axis, sizes.get("Z")) for axis in axes),  # --axes may make any Z
         unit=unit,
+        channel_names=names,
         lossy=page.compression == COMPRESSION.JPEG,
         guess=note,
         axes_doubt=doubt,
@@ -74,11 +80,11 @@ def _raster(
     if is_gis and any(code in page.tags for code in GEO_TAGS) and _is_first_page(stack):
         from plic_cli.formats.gis.reader import open_raster
 
-        if (placed := open_raster(paths, "TIFF", indices)).geo_tags:
+        if (placed := open_raster(paths, "TIFF")).geo_tags:
             return placed
     if page.samplesperpixel > 1 and "S" in page.axes and (alpha := _alpha_sample(page)):
         raster = with_doubtful_alpha(raster, page.axes.index("S") - page.ndim, alpha)
-    raster = with_imagej_line(raster, tiff.imagej_metadata or {})
+    raster = with_microscope_tags(with_imagej_line(raster, tiff.imagej_metadata or {}), tiff)
     if is_gis:
         from plic_cli.formats.gis.annotations import annotated
 

@@ -1,0 +1,48 @@
+"""The files of microscope makers, through bioio: CZI, ND2 and LIF."""
+
+from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from plic_cli.formats.addresses import reaching
+from plic_cli.formats.raster import Key, Pixels, Raster
+from plic_cli.formats.signatures import sniff
+
+AXES = dict(zip("TZYXCS", "TZYXCC", strict=True))
+"""Any other of bioio's letters, such as that of tiles or views, counts positions."""
+
+
+def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
+    kind = str(sniff(paths[0]))
+    with reaching(paths[0]):
+        reader = import_module(f"bioio_{kind.lower()}").Reader(str(paths[0]))
+        return [_raster(reader, scene, kind, paths[0]) for scene in range(len(reader.scenes))]
+
+
+def _raster(reader: Any, scene: int, kind: str, path: Path) -> Raster:
+    reader.set_scene(scene)
+    is_mosaic = "M" in reader.dims.order
+    lazy = reader.mosaic_xarray_dask_data if is_mosaic else reader.xarray_dask_data
+    axes = "".join(AXES.get(letter, "P") for letter in lazy.dims)
+    sizes = dict(zip("ZYX", reader.physical_pixel_sizes, strict=True))
+    return Raster(
+        format=kind,
+        axes=axes,
+        shape=tuple(lazy.shape),
+        itemsize=lazy.dtype.itemsize,
+        decode=partial(_decode, lazy.data, path),
+        lazy_axes=tuple(i for i, axis in enumerate(axes) if axis != "C"),
+        chunk=tuple(lazy.data.chunksize),
+        spacing=tuple(size and abs(size) for size in map(sizes.get, axes)),
+        unit="um",
+        channel_names=tuple(map(str, reader.channel_names or ())),
+    )
+
+
+def _decode(lazy: Any, path: Path, key: Key) -> Pixels:
+    with reaching(path):  # on a Dask worker, the default would send the reading back to the cluster
+        return Pixels(np.asarray(lazy[key].compute(scheduler="synchronous")))
