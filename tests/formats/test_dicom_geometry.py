@@ -1,6 +1,10 @@
 """Sizes, places and dimensions of DICOM, as ITK and the standard have them."""
 
+import gzip
+from pathlib import Path
+
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK
 from pydicom import uid
@@ -181,3 +185,19 @@ def test_itk_reads_the_pixel_size_of_a_label_tiff(tmp_path, frames):
     opened = scan(save_dicom(tmp_path / "a", frames[0], PixelSpacing=[0.5, 0.8]))
     path = write_results(tmp_path / "out", opened, np.ones((8, 10), "u1"), tif=True)[".labels.tif"]
     assert SimpleITK.ReadImage(path).GetSpacing() == pytest.approx((0.8, 0.5))
+
+
+@pytest.mark.filterwarnings("ignore:The DICOM readers are highly experimental")
+def test_a_siemens_mosaic_is_a_volume(tmp_path, rng):
+    from nibabel.nicom import dicomwrappers
+
+    with gzip.open(Path(dicomwrappers.__file__).parent / "tests/data/siemens_dwi_0.dcm.gz") as file:
+        dataset = pydicom.dcmread(file)
+    dataset.PixelData = rng.integers(0, 4096, (dataset.Rows, dataset.Columns), "u2").tobytes()
+    dataset.save_as(tmp_path / "a.dcm")
+    expected, opened = dicomwrappers.wrapper_from_data(dataset), scan(tmp_path / "a.dcm")
+    assert_values(opened.images[0], np.moveaxis(expected.get_data(), 2, 0))
+    place = opened.frames[0].placement
+    corner = (place.origin + np.array([47, 5, 9]) @ place.steps) * (-1, -1, 1)
+    assert corner == pytest.approx((expected.affine @ (5, 9, 47, 1))[:3], abs=0.01)
+    assert opened.notes == ()

@@ -55,7 +55,7 @@ def probe_dicom(path: Path) -> Probe:
         return Probe("member", digest, place=str(dataset.get("InConcatenationNumber") or ""))
     if not series or is_localiser or int(dataset.get("NumberOfFrames") or 1) > 1:
         return IMAGE
-    (plane,) = planes_of(dataset, path)
+    plane = planes_of(dataset, path)[0]
     if plane.position is None and dataset.get("Modality") in (*PROJECTIONS, "RTIMAGE"):
         return IMAGE
     digest = hashlib.sha256(str(series).encode()).hexdigest()

@@ -11,6 +11,7 @@ from pydicom.pixels.utils import pixel_array
 from plic_cli.errors import ImageError
 from plic_cli.formats.dicom import codecs
 from plic_cli.formats.dicom.membership import read_dataset
+from plic_cli.formats.dicom.mosaic import tiles
 from plic_cli.formats.dicom.planes import Plane
 from plic_cli.formats.faults import about, damaged, plain_errors
 from plic_cli.formats.raster import Pixels
@@ -43,6 +44,11 @@ def decode_planes(
     for count, (path, pairs) in enumerate(places.items()):
         with about(path.name) if in_series else nullcontext(), plain_errors("DICOM"):
             frames, padding = _read_frames(path, colours)
+            if (side := next(filter(None, planes)).tiles) > 1:
+                frames, padding = (
+                    tiles(frames, side),
+                    None if padding is None else tiles(padding, side),
+                )
             # Scanners switch between signed and unsigned within a series.
             dtype = np.promote_types(stored.dtype if count else frames.dtype, frames.dtype)
             stored = stored.astype(dtype, copy=False) if count else np.zeros(stored.shape, dtype)

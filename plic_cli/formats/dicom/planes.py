@@ -9,6 +9,7 @@ from pydicom import Dataset
 from pydicom.datadict import keyword_dict
 
 from plic_cli.formats.dicom.dimensions import Index, frame_indices
+from plic_cli.formats.dicom.mosaic import layout_of
 from plic_cli.formats.dicom.sizes import Numbers, pixel_spacing
 
 MOMENT_TAGS = (
@@ -44,6 +45,8 @@ class Plane:
     slope: float
     intercept: float
     moment: Numbers
+    tiles: int = 1
+    """Along each side of the picture, if that is a mosaic."""
     index: Index = Index()  # noqa: RUF009
 
     @property
@@ -63,7 +66,10 @@ def planes_of(dataset: Dataset, path: Path) -> list[Plane]:
     else:
         planes = _spread(_plane(dataset, shared, path), indices, dataset)
     if count == 1:
-        return planes
+        if not (mosaic := layout_of(dataset)):
+            return planes
+        tile = replace(planes[0], tiles=mosaic.side)
+        return [replace(tile, frame=n, position=at) for n, at in enumerate(mosaic.positions)]
     before = int(dataset.get("ConcatenationFrameOffsetNumber") or 0)
     return [
         replace(plane, frame=n, number=index.slice or before + n, location=None, index=index)

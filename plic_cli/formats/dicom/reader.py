@@ -41,7 +41,7 @@ def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: boo
     cells = np.array(grid.planes, object)
     colours = None if indices else palette(dataset)
     channels = dataset.get("SamplesPerPixel", 1) if colours is None else 3
-    plane_shape = (dataset.Rows, dataset.Columns, channels)
+    plane_shape = (dataset.Rows // planes[0].tiles, dataset.Columns // planes[0].tiles, channels)
 
     def decode(key: Key) -> Pixels:
         wanted = np.asarray(cells[key[:2]])
@@ -61,7 +61,7 @@ def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: boo
         spacing=(None, _slice_spacing(grid, first), *(first.spacing or (None, None)), None),
         unit="mm",
         placement=_placement(grid, first),
-        dicom_planes=cells,
+        dicom_planes=cells if first.tiles == 1 else None,
         calibrated=_is_calibrated(dataset),
         notes=(*grid.notes, *_oddities(dataset, grid, first)),
         holes=tuple((t, z, WHOLE, WHOLE, WHOLE) for t, z in holes),
@@ -124,8 +124,8 @@ def _placement(grid: Grid, plane: Plane) -> Placement | None:
 
 def _oddities(dataset: Dataset, grid: Grid, plane: Plane) -> list[str]:
     notes = []
-    if "MOSAIC" in (dataset.get("ImageType") or ()):
-        notes.append("a mosaic of slices, segmented as one picture; dcm2niix makes it a volume")
+    if "MOSAIC" in (dataset.get("ImageType") or ()) and plane.tiles == 1:
+        notes.append("a mosaic without Siemens's private header, so it is segmented as one picture")
     if grid.step is not None and len(grid.step) == 3:
         sideways = np.linalg.norm(np.cross(grid.step, plane.normal))
         tilt = np.degrees(np.arctan2(sideways, grid.step @ plane.normal))
