@@ -78,12 +78,15 @@ def fit_mask(
 
 
 def fit_drawing(draw: Callable[[Frame], Array], frames: Sequence[Frame], name: str) -> list[Fitted]:
-    """The same for a mask that has no grid, and is drawn on each frame's own."""
+    """The same for a mask that has no grid, and is drawn once for all of an image's slices."""
+    volumes = {frame.raster: whole_volume(frame) for frame in frames}
     drawn = lru_cache(maxsize=1)(draw)
 
     def part(frame: Frame, window: Window) -> Pixels:
+        volume = volumes[frame.raster]
         with about(name):
-            return Pixels(drawn(frame)[window][..., None])
+            own = drawn(volume)[tuple(frame.key[axis] for axis in volume.spatial)]
+        return Pixels(own[window][..., None])
 
     as_it_is = (Turn(list(range(len(frame.shape))), (), frame.shape) for frame in frames)
     return [Fitted(partial(part, f), same, f, f) for f, same in zip(frames, as_it_is, strict=True)]

@@ -119,7 +119,16 @@ def test_named_shapes_are_numbered_and_the_smaller_one_shows(tmp_path, picture):
     assert read_regions(path, scan(picture))[0] == [1, 2]
 
 
-@pytest.mark.parametrize("text", ["", "{}", '{"type": "Polygon"}', '{"type": "Feature", "geo'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "{}",
+        '{"type": "Point", "coordinates": [1, null]}',
+        '{"type": "Polygon"}',
+        '{"type": "Feature", "geo',
+    ],
+)
 def test_what_is_no_geojson_gets_a_plain_error(tmp_path, picture, text):
     (path := tmp_path / "a.geojson").write_text(text)
     with pytest.raises(ImageError, match=r"the mask a\.geojson"):

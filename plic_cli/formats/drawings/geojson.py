@@ -64,15 +64,11 @@ def draw_geojson(path: Path, frame: Frame) -> Array:
                 0 if plane is None and "objectType" in (shape.get("properties") or ()) else plane
             )
             by_plane.setdefault(plane, []).append((_mapped(shape["geometry"], to_pixels), number))
-        if "Z" in frame.raster.axes and len(frame.shape) == 2:
-            first = int(frame.corner[frame.raster.axes.index("Z")])
-        else:
-            first = 0
-        for z, plane in enumerate(slices, first):
+        for z, plane in enumerate(slices):
             if own := by_plane.get(None, []) + by_plane.get(z, []):
                 own.sort(key=lambda pair: -_extent(pair[0]))
                 plane[:] = features.rasterize(own, plane.shape, dtype="int32", skip_invalid=False)
-    if None in by_plane and not labels.any():
+    if shapes and not labels.any():
         where = "longitude and latitude, or its `crs`" if _is_on_map(frame) else "pixels"
         raise ImageError(f"its shapes, read in {where}, cover no pixel of the image")
     return labels
@@ -147,11 +143,18 @@ def _mapped(geometry: Json, move: Callable[[Array], Array]) -> Json:
         if nested and not isinstance(nested[0], list | tuple):
             return moved([nested])[0]
         if nested and not isinstance(nested[0][0], list | tuple):
-            return move(np.array([point[:2] for point in nested], float)).tolist()
+            points = move(np.array([point[:2] for point in nested], float))
+            if not np.isfinite(points).all():
+                raise ImageError("a coordinate is missing, or lies off the image's map")
+            return points.tolist()
         return [moved(part) for part in nested]
 
     if geometry["type"] == "GeometryCollection":
         return geometry | {"geometries": [_mapped(g, move) for g in geometry["geometries"]]}
+    if "coordinates" not in geometry:
+        raise ImageError(
+            f"{str(geometry['type'])[:40]!r} is no type of GeoJSON, or has no coordinates"
+        )
     return {"type": geometry["type"], "coordinates": moved(geometry["coordinates"])}
 
 
