@@ -34,6 +34,8 @@ class Stored:
         self.spacing = frame.spacing and tuple(frame.spacing[i] for i in self.order)
         self.channels: tuple[int, ...] = ()
         """The file's numbers for them, once something has been read."""
+        self._used = [np.zeros(size, bool) for size in self.shape]
+        """Along each axis, where a pixel with a value has been read."""
         self._frame = seekable(frame, scratch)
         self.count = len(files)
         self._files = []
@@ -60,13 +62,26 @@ class Stored:
             arrays = [values, *(self._labels(*file, rows)[..., None] for file in self._files)]
             if valid is not None:
                 arrays = [np.where(valid[..., None], array, 0) for array in arrays]
+            self._note(rows, None if valid is None else valid.transpose(self.order))
             turned = [in_c_order(array.transpose(*self.order, -1)) for array in arrays]
             self._last = rows, [turned[0], *(array[..., 0] for array in turned[1:])]
         return self._last[1]
 
+    @property
+    def bounds(self) -> Array:
+        """The first and last index with a value along each axis, as after a crop, of all read."""
+        return np.array(
+            [(used.argmax(), len(used) - 1 - used[::-1].argmax()) for used in self._used]
+        )
+
     def as_framed(self, array: Windowed) -> Windowed:
         """An array of this shape, with its axes as the frame has them."""
         return _Transposed(array, tuple(np.argsort(self.order).tolist()))
+
+    def _note(self, rows: slice, valid: Array | None) -> None:
+        axes = range(len(self.shape))
+        for axis, used in zip(axes, [self._used[0][rows], *self._used[1:]], strict=True):
+            used |= True if valid is None else valid.any(tuple(i for i in axes if i != axis))
 
     def _labels(self, name: str, own: Frame, turn: Turn, rows: slice) -> Array:
         with about(name):

@@ -31,12 +31,15 @@ class Objects:
         *,
         separate: bool = False,
         min_size: float = 0,
+        bounds: Array | None = None,
     ) -> None:
         """`read` gives the kinds and the values in a range of rows; kind 0 is no object.
 
         `min_size` is in the spacing's unit, squared or cubed. `scratch` is a folder for the map.
+        `bounds` has the first and last index along each axis, if the border is not the array's.
         """
         self.shape, self._slabs, self._file = shape, slabs(shape), scratch / "objects"
+        self._bounds = np.array([(0, size - 1) for size in shape]) if bounds is None else bounds
         self._spacing = spacing or (1.0,) * len(shape)
         self._ends, self._counts = [0], [0]
         """After each slab: the length of the scratch file, and the number of parts."""
@@ -110,7 +113,7 @@ class Objects:
             with self._file.open("ab") as file:
                 file.write(imagecodecs.zstd_encode(numbers.tobytes(), level=1))
                 self._ends.append(file.tell())
-            sums = sum_slab(numbers, values, rows.start, self.shape, self._spacing)
+            sums = sum_slab(numbers, values, rows.start, self._bounds, self._spacing)
             parts.append(sums)
             kinds.append(kind.reshape(-1)[sums.first - rows.start * kind[0].size])
             # Parts are counted from 0 over all slabs, and each slab numbers its own from 1.

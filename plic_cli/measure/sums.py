@@ -64,16 +64,17 @@ class Sums:
 
 
 def sum_slab(
-    numbers: Array, values: Array, start: int, shape: tuple[int, ...], spacing: tuple[float, ...]
+    numbers: Array, values: Array, start: int, bounds: Array, spacing: tuple[float, ...]
 ) -> Sums:
     """The sums of a slab from row `start` of an image. Its parts are numbered 1, 2, 3 and so on.
 
+    `bounds` has the image's first and last index for each axis.
     Sums are taken over runs of pixels along the last axis, which are far fewer than the pixels.
     """
     flat = numbers.reshape(-1)
     begins = np.ones(flat.size, bool)
     np.not_equal(flat[1:], flat[:-1], out=begins[1:])
-    begins[:: shape[-1]] = True
+    begins[:: numbers.shape[-1]] = True
     edges = np.flatnonzero(begins)
     inside = flat[edges] > 0
     firsts, lengths = edges[inside], np.diff(edges, append=flat.size)[inside]
@@ -84,11 +85,11 @@ def sum_slab(
     low[0] += start
     high = low.copy()
     high[-1] += lengths - 1
-    scatter = np.zeros((len(shape) * (len(shape) + 1) // 2, len(firsts)))
+    scatter = np.zeros((numbers.ndim * (numbers.ndim + 1) // 2, len(firsts)))
     scatter[-1] = lengths * (lengths**2.0 - 1) / 12
     channels = values.reshape(flat.size, -1).T
     # An axis of one pixel has no border, or a single slice would have nothing else.
-    last = np.array(shape)[:, None] - 1
+    first, last = bounds.T[..., None]
     runs = Sums(
         lengths,
         firsts + start * (flat.size // len(numbers)),
@@ -97,7 +98,7 @@ def sum_slab(
         np.zeros(len(firsts)),
         np.array([np.add.reduceat(each, edges, dtype=np.float64)[inside] for each in channels]),
         np.array([np.maximum.reduceat(each, edges)[inside] for each in channels]),
-        (((low == 0) | (high == last)) & (last > 0)).any(axis=0),
+        (((low == first) | (high == last)) & (last > first)).any(axis=0),
     )
     sums = runs.merged(owners, count)
     padded = np.pad(numbers, 1)

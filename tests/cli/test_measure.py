@@ -158,6 +158,13 @@ def test_a_map_has_its_bands_its_ground_and_no_missing_values(plic):
         assert file.transform == place
 
 
+def test_an_object_that_a_crop_cuts_is_on_the_border(plic):
+    Image.fromarray(noisy(SPOTS)).save("a.png")
+    plic("segment", "a.png", "--k", 2, "--roi", "bright", "--crop", ":27,:")
+    plic("measure", "--objects")
+    assert [row["on_border"] for row in rows("objects")] == ["false", "true"]
+
+
 def test_frames_under_one_mask_give_a_time_curve(plic):
     movie = np.stack([noisy(SPOTS * t / 2, t) for t in range(3)])
     tifffile.imwrite("a.tif", movie, imagej=True, metadata={"axes": "TYX"})

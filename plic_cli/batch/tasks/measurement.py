@@ -44,6 +44,7 @@ class Measurement:
                 scratch,
                 separate=measures.separate,
                 min_size=measures.min_size,
+                bounds=stored.bounds,
             )
 
     def rows(self, source: str, labels: Collection[int], notes: Sequence[str]) -> list[Row]:
