@@ -1,4 +1,8 @@
-"""From an array to a finished segmentation. The command and the Python call both come here."""
+"""The route from an image to its segmentation, for the command and the Python call alike.
+
+Survey the pixels, take out their lighting, fit a model, and label the image with it. One image,
+the frames of a movie and a study differ only in what is surveyed.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -8,12 +12,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plic_cli.errors import ImageError
-from plic_cli.methods import dispatch, inputs, study
+from plic_cli.methods import applying, dispatch, inputs, study
 from plic_cli.methods.summary import summarise
+from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
+from plic_cli.model.survey import Survey
 from plic_cli.selection import Selection
-from plic_cli.settings import Settings
-from plic_cli.types import Array, Image, Segmentation
+from plic_cli.settings import PUBLISHED_METHODS, Settings
+from plic_cli.types import Array, ClassSummary, Image, Segmentation
 
 
 def segment(
@@ -66,47 +72,111 @@ def segment_image(
 ) -> Segmentation:
     """Segment one image, by the settings' method or with a model's classes."""
     if model is None:
-        result = dispatch.segment(image, settings, threads)
-    else:
-        result = study.apply_and_score(model, image, settings, threads)
-    return _with_regions(image, result, settings)
+        return _finished(image, _alone(inputs.checked(image), settings, threads), settings)
+    inputs.checked(image, model.axes)
+    return _with_model(image, model, settings, threads, foreign=True)
 
 
 def segment_frames(
     images: Sequence[Image], settings: Settings, *, model: Model | None = None, threads: int = 1
-) -> Iterator[Segmentation]:
-    """Segment the time points or slices of one source, so that they share their classes."""
+) -> Iterator[Segmentation | ImageError]:
+    """Segment the time points or slices of one source, so that they share their classes.
+
+    A frame that fails gives its error, and spoils no others.
+    """
     if len(images) == 1:
         yield segment_image(images[0], settings, model=model, threads=threads)
         return
-    shared = model or _shared_model(images, settings)
-    for image in images:
-        # A mask leaves the end slices of a volume empty, which is no reason to fail the rest.
-        scant = inputs.valid_pixels(inputs.tidied(image)) < inputs.LEAST_PIXELS
-        if shared and (scant or not model):
-            yield _with_regions(image, study.apply(shared, image, settings, threads), settings)
-        elif scant:
-            yield _with_regions(image, dispatch.one_class(image, settings), settings)
-        else:
-            yield segment_image(image, settings, model=model, threads=threads)
+    shared = model or _model_of_frames(images, settings)
+    for index in range(len(images)):
+        try:
+            image = images[index]
+            if shared:
+                yield _with_model(image, shared, settings, threads, foreign=model is not None)
+            else:
+                yield _finished(image, _alone(inputs.tidied(image), settings, threads), settings)
+        except ImageError as error:
+            yield error
 
 
-def _shared_model(images: Sequence[Image], settings: Settings) -> Model | None:
-    """Return None where a set of normal classes cannot say what the method finds in a frame."""
-    raw = settings.finish is False or settings.preset or images[0].edges is not None
-    if raw or settings.method == "ddcrp" or settings.features == "texture":
+def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator[Segmentation]:
+    """Yield what the default method would give for each K in its table, from one fit."""
+    from plic_cli.methods import default
+
+    tidy = inputs.checked(image)
+    if not inputs.is_constant(tidy):
+        survey, lighting = _surveyed(tidy, settings.shading)
+        for model in default.alternatives(survey, settings):
+            yield _finished(image, applying.own(tidy, model, lighting, settings, threads), settings)
+
+
+def _surveyed(image: Image, shading: str, model: Model | None = None) -> tuple[Survey, Lighting]:
+    """Return the pixels to fit or to score, evenly lit, and what was taken out of them."""
+    survey = Survey.of(image)
+    lighting = Lighting.of(survey, shading, model.brightness if model else None)
+    return survey.corrected(lighting.removed), lighting
+
+
+def _alone(image: Image, settings: Settings, threads: int) -> Segmentation:
+    """Fit classes to a tidied image, and label it."""
+    # A mask leaves the end slices of a volume empty, which is no reason to fail them.
+    if inputs.is_scant(image) or inputs.is_constant(image):
+        return applying.one_class(image, settings)
+    if settings.method in PUBLISHED_METHODS or not settings.finds_classes:
+        result = dispatch.partition(image, settings, threads)
+    else:
+        survey, lighting = _surveyed(image, settings.shading)
+        result = applying.own(image, dispatch.fit(survey, settings), lighting, settings, threads)
+    if result.k < (least := settings.ks[0]):
+        note = f"only {result.k} of the {least} classes asked for could be filled"
+        return replace(result, notes=(*result.notes, note))
+    return result
+
+
+def _with_model(
+    image: Image, model: Model, settings: Settings, threads: int, *, foreign: bool
+) -> Segmentation:
+    """Label with shared classes. A `foreign` model was fitted elsewhere, so it is tested first."""
+    tidy, lighting = inputs.tidied(image, model.axes), Lighting()
+    ours, theirs = (
+        inputs.kind_of(len(tidy.shape), tidy.channels),
+        inputs.kind_of(model.axes, model.channels),
+    )
+    if ours != theirs:
+        raise ImageError(f"the model is for {theirs} images, but this one is {ours}")
+    if settings.phi is not None:
+        model = replace(model, phi=settings.phi)
+    if not inputs.is_scant(tidy):
+        survey, lighting = _surveyed(tidy, model.shading, model)
+        if foreign:
+            model = replace(model, table=applying.scored(survey, model), notes=())
+    result = applying.shared(tidy, model, lighting, settings, threads)
+    return _finished(image, result, settings, model.classes)
+
+
+def _model_of_frames(images: Sequence[Image], settings: Settings) -> Model | None:
+    """Return None where the frames have no classes to share."""
+    if not settings.finds_classes:
         return None
-    samples = [
-        study.sample(image, len(images), settings)
-        for image in map(inputs.tidied, images)
-        if inputs.valid_pixels(image) >= inputs.LEAST_PIXELS
-    ]
+    samples, errors = [], []
+    for index in range(len(images)):
+        try:
+            samples.append(study.sample(images[index], len(images), settings))
+        except ImageError as error:
+            errors.append(error)
     if not samples:
-        raise ImageError("too small to score: no frame has enough valid pixels")
-    return None if inputs.is_constant(study.mosaic(samples)) else study.fit(samples, settings)
+        raise ImageError(f"no frame can be segmented: {errors[0]}")
+    return study.fit(samples, settings)
 
 
-def _with_regions(image: Image, result: Segmentation, settings: Settings) -> Segmentation:
+def _finished(
+    image: Image,
+    result: Segmentation,
+    settings: Settings,
+    shared: tuple[ClassSummary, ...] = (),
+) -> Segmentation:
+    """Give a result the image's own shape, and the smoothing and the region asked for."""
+    result = inputs.restore_shape(result, image.shape)
     if settings.smooth:
         from plic_cli.roi.morphology import smooth
 
@@ -115,7 +185,7 @@ def _with_regions(image: Image, result: Segmentation, settings: Settings) -> Seg
     if settings.roi is not None:
         from plic_cli.roi.region import region_of_interest
 
-        roi, notes = region_of_interest(image, result.labels, result.classes, settings)
+        roi, notes = region_of_interest(image, result.labels, shared or result.classes, settings)
         result = replace(result, roi=roi, notes=result.notes + notes)
     return result
 

@@ -7,7 +7,7 @@ from numbers import Integral
 
 from plic_cli.errors import UsageError
 
-ALGORITHM = 1
+ALGORITHM = 2
 """Raise this when a change alters results, so that stored ones are redone."""
 
 POTTS_METHODS = ("plic", "classic", "mmic")
@@ -157,6 +157,12 @@ class Settings:
         """The labels that `roi` lists, if it is such a list."""
         listed = re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)*", str(self.roi))
         return tuple(map(int, listed[0].split(","))) if listed else ()
+
+    @property
+    def finds_classes(self) -> bool:
+        """Whether a model can say what the method finds, unlike regions or textures."""
+        raw = self.finish is False or self.preset is not None
+        return not (raw or self.method == "ddcrp" or self.features == "texture")
 
     @property
     def ks(self) -> range:

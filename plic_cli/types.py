@@ -84,5 +84,9 @@ class Segmentation:
     """Shape (k, *spatial), float32, when asked for."""
     roi: Array | None = None
     """Booleans of the labels' shape, when asked for."""
+    shading_range: float | None = None
+    """How much shading was removed: its range in the image's units, at the mean level."""
+    gain: float | None = None
+    """How much brighter the image is than those that the classes were fitted to."""
     sampled_k: dict[int, float] = field(default_factory=dict)
     """For the Dirichlet-process methods: the share of sweeps spent at each K."""

@@ -52,6 +52,8 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
         if not samples:
             raise ImageError("no image could be sampled, so there is no model")
         model = study.fit(samples, settings)
+        if model is None:
+            raise ImageError("every pixel has the same value, so there are no classes to fit")
         with writing_to(path):
             (folder / "model").write_text(model.to_json(), "utf-8")
             os.replace(folder / "model", path)

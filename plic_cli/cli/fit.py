@@ -44,8 +44,6 @@ def fit(quiet: bool, verbose: bool, **options: Any) -> None:
     settings, batch = take_settings(options), take_batch(options)
     if settings.method == "ddcrp":
         raise UsageError("--method ddcrp finds one image's regions, which no other image shares")
-    if settings.shading == "on":
-        raise UsageError("--shading on does not apply: each image has its own, and a model none")
     with Terminal(quiet, verbose) as terminal:
         model, failures = fit_study(batch, settings, terminal)
     if sys.stdout.isatty() and not quiet:

@@ -1,6 +1,6 @@
 """An image as the kernels see it, and the steps of the hidden Potts model on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -15,10 +15,11 @@ from plic_cli.types import Array, Image
 
 GREATEST_PULL = 40
 """Phi times the neighbours' total weight stops here: on unanimous labels it has no maximum."""
-TAIL = 1.7
+TAIL = 2.5
 """Deviations beyond which a density falls only exponentially, where a field has a blur."""
 SLAB = 1 << 18
 """Values converted at a time, to keep wide copies small."""
+_THICK = 1.5  # times the least spacing, from which an axis no longer counts as in-plane
 _PHI_TOLERANCE = 1e-4
 NONE = np.zeros(0, np.float32)
 NO_PULL = np.zeros(0, np.uint64), np.zeros(0, np.float32)
@@ -33,7 +34,7 @@ class Field:
     valid: Array
     scaling: Scaling
     blur: Array
-    """A variance to add at each pixel when labelling by mean field; empty for none."""
+    """The least variance at each pixel when labelling by mean field; empty for none."""
 
     @classmethod
     def of(cls, image: Image, scaling: Scaling, lattice: Lattice) -> Self:
@@ -58,6 +59,10 @@ class Field:
     def mass(self) -> Array:
         return self.valid.astype(np.float32)
 
+    def only(self, pixels: Array) -> Self:
+        """Return the field with fewer pixels valid, to score those alone."""
+        return replace(self, valid=pixels)
+
     def pull(self, phi: float) -> tuple[Array, Array]:
         """Return the steps to the neighbours, and how hard each pulls."""
         if phi == 0:
@@ -73,11 +78,17 @@ class Field:
         return Gaussians.from_sums(*tally(self.values, labels, k, weights)[:2], self.scaling.step)
 
     def phi(
-        self, labels: Array, k: int, scored: Array, start: float = 1, runs: Array | None = None
+        self,
+        labels: Array,
+        k: int,
+        scored: Array,
+        start: float = 1,
+        runs: Array | None = None,
+        most_pull: float = GREATEST_PULL,
     ) -> float:
         """Return the phi at which the labels' pseudolikelihood (eq. 2) peaks."""
         runs = self.runs if runs is None else runs
-        low, high = 0.0, GREATEST_PULL / self.lattice.total_weight
+        low, high = 0.0, most_pull / self.lattice.total_weight
         phi = min(max(start, _PHI_TOLERANCE), high)
         ends = [_PHI_TOLERANCE, high]
         # Newton's method on a concave function, falling back on the ends and then on bisection.
@@ -119,9 +130,24 @@ class Field:
         # With no pull, eq. 11 gives each class 1/K on top of its share.
         return total + self.count * (float(np.log(len(mixture))) + self.scaling.log_gain)
 
-    def icm(self, labels: Array, classes: Classes, phi: float, sums: tuple[Array, Array]) -> int:
+    def icm(
+        self,
+        labels: Array,
+        classes: Classes,
+        phi: float,
+        sums: tuple[Array, Array],
+        runs: Array | None = None,
+    ) -> int:
         """Sweep once, updating the labels and their sums; return how many changed."""
-        return rows.icm_sweep(self.values, labels, self.runs, *self.pull(phi), classes, *sums)
+        runs = self.runs if runs is None else runs
+        return rows.icm_sweep(self.values, labels, runs, *self.pull(phi), classes, *sums)
+
+    def with_blur(self) -> Self:
+        """Let a pixel on a blurred edge stray from its class by the edge's rise in one pixel."""
+        blur, lattice = np.zeros(self.lattice.size, np.float32), self.lattice
+        strides = lattice.strides[lattice.stretch < _THICK].astype(np.uint64)
+        rows.ramps(self.values, self.mass, self.runs, strides, blur)
+        return replace(self, blur=blur)
 
     def log_densities(self, classes: Classes) -> Array:
         """Return a plane for each class. Where the field has a blur, they have long tails too."""
@@ -154,12 +180,6 @@ def tally(
     result = np.zeros((k, planes)), np.zeros((k, planes + 1, planes + 1)), np.zeros(k)
     rows.class_sums(values, labels, weights, *result)
     return result
-
-
-def averages(plane: Array, labels: Array, k: int, weights: Array = NONE) -> Array:
-    """Return each class's weighted mean of one plane."""
-    origins, sums, _ = tally(plane[None], labels, k, weights)
-    return np.asarray(origins[:, 0] + sums[:, 1, 0] / sums[:, 1, 1])
 
 
 def certain(labels: Array, k: int) -> Array:

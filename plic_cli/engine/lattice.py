@@ -23,6 +23,10 @@ NEIGHBOURHOODS = {
     3: {6: (1, 1), 18: (1, 2), 26: (1, 3)},
 }
 USUAL_NEIGHBOURS = {2: 8, 3: 26}
+CLOSE_NEIGHBOURS = {2: 8, 3: 6}
+"""In a volume, six neighbours keep thin sheets such as the cortex, which twenty-six wear away."""
+REACH = 4
+"""The farthest that any kernel looks along an axis."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,10 @@ class Lattice:
         flat: Array = np.zeros(self.size, dtype)
         self.view(flat)[...] = grid
         return flat
+
+    def coordinates(self, pixels: Array) -> Array:
+        """Return where flat indices lie in the grid, as (pixels, axes)."""
+        return np.stack(np.unravel_index(pixels - self._first, self._padded), axis=1)
 
     def runs(self, flat: Array) -> Array:
         """Return where those runs start that hold anything but zeros."""

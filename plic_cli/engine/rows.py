@@ -165,12 +165,37 @@ def class_sums(
 
 
 @kernel
+def ramps(values: Array, mass: Array, runs: Array, strides: Array, out: Array) -> None:
+    """Add up, over the axes, each pixel's squared rise where it lies on a steady slope.
+
+    That holds on a blurred edge, but not at a sharp one or on a thin line.
+    """
+    back, ahead = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    both = np.empty(lattice.RUN, float32)
+    for at in runs:
+        for stride in strides:
+            before, after = at - stride, at + stride
+            for x in range(RUN):
+                back[x] = ahead[x] = both[x] = 0
+            for c in range(len(values)):
+                for x in range(RUN):
+                    value = values[c, at + x]
+                    rise, next_rise = value - values[c, before + x], values[c, after + x] - value
+                    back[x] += rise * rise
+                    ahead[x] += next_rise * next_rise
+                    both[x] += rise * next_rise
+            for x in range(RUN):
+                steady = max(min(back[x], ahead[x], both[x]), float32(0))
+                out[at + x] += steady * mass[before + x] * mass[after + x]
+
+
+@kernel
 def log_densities(
     values: Array, blur: Array, tail: float, runs: Array, classes: Classes, out: Array
 ) -> None:
     """Give each class a plane of log densities.
 
-    Unless `blur` is empty, it is added to the variance, and beyond `tail` deviations the densities
+    Unless `blur` is empty, it is the least variance, and beyond `tail` deviations the densities
     fall only exponentially (Huber's tails).
     """
     means, whiteners, peaks = classes
@@ -189,7 +214,7 @@ def log_densities(
                 for c in range(len(values)):
                     precision += whiteners[k, row, c] * whiteners[k, row, c]
                 for x in range(RUN):
-                    widening = float32(1) + precision * blur[at + x]
+                    widening = max(float32(1), precision * blur[at + x])
                     distance = abs(z[x]) / np.sqrt(widening)
                     bend = min(distance, bound)
                     score[k, x] -= bend * (distance - half * bend) + half * _log(widening)

@@ -31,7 +31,7 @@ class Scaling:
         channels: list[int] = []
         centres, spans, steps = [], [], []
         for c in range(image.channels):
-            levels = np.unique(sample[:, c].astype(float))
+            levels = np.unique(np.unique(sample[:, c]).astype(float))
             if len(levels) == 1:  # the sample may have missed a few pixels
                 levels = np.unique(np.unique(_valid_values(image, c)).astype(float))
             if len(levels) == 1 or any(_is_copy(image, sample, c, d) for d in channels):
@@ -57,6 +57,12 @@ class Scaling:
         if self.basis is None:
             return -float(np.log(self.span).sum())
         return -float(np.log(np.linalg.svd(np.linalg.pinv(self.basis / self.span))[1]).sum())
+
+    @property
+    def brightness(self) -> tuple[Array, float]:
+        """The mean over the channels, as weights on the planes and an origin."""
+        unmixed = np.eye(self.planes) if self.basis is None else np.linalg.pinv(self.basis)
+        return self.span @ unmixed / len(self.span), float(self.centre.mean())
 
     def exact(self) -> "Scaling":
         """Return the scaling for an image whose levels are classes, not rounded measurements."""

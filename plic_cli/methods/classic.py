@@ -11,8 +11,11 @@ from plic_cli.engine.rows import Classes
 from plic_cli.engine.scaling import Scaling
 from plic_cli.methods import scoring
 from plic_cli.methods.grids import lattices
-from plic_cli.methods.summary import arrange
+from plic_cli.methods.summary import described
+from plic_cli.model.channels import mixed_scaling
+from plic_cli.model.model import Model
 from plic_cli.model.parallel import in_order
+from plic_cli.model.survey import Survey
 from plic_cli.settings import Settings
 from plic_cli.types import Array, Image, Score, Segmentation
 
@@ -25,32 +28,69 @@ _LEAST_INTERIOR = 0.25  # with a smaller share of whole neighbourhoods, partial 
 class Fit:
     score: Score
     labels: Array
+    gaussians: Gaussians
     classes: Classes
     phi: float
     converged: bool = True
 
 
 def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
+    """Return the labels that were scored, as the paper does."""
+    field, best, table = _choose(image, Scaling.of(image), settings, threads)
+    planes = None
+    if settings.probabilities:
+        planes = field.lattice.view(field.posteriors(best.labels, best.classes, best.phi))
+    return described(
+        image,
+        field.lattice.view(best.labels),
+        len(best.gaussians),
+        field.lattice.neighbours,
+        phi=best.score.phi,
+        table=table,
+        notes=_notes(best, settings),
+        probabilities=planes,
+    )
+
+
+def fit(survey: Survey, settings: Settings) -> Model:
+    """Return the classes alone, for other images to be labelled with."""
+    image = survey.image
+    field, best, table = _choose(image, mixed_scaling(image), settings, 1)
+    order = np.argsort(best.gaussians.means @ field.scaling.brightness[0], kind="stable")
+    return Model(
+        image.channels,
+        field.scaling,
+        best.gaussians[order],
+        field.lattice.neighbours,
+        best.phi,
+        robust=False,
+        method=settings.method,
+        table=table,
+        notes=_notes(best, settings),
+    )
+
+
+def _choose(
+    image: Image, scaling: Scaling, settings: Settings, threads: int
+) -> tuple[Field, Fit, tuple[Score, ...]]:
     """Fit each K on each lattice, and keep the lattice whose chosen fit has the highest PLIC."""
     grids = lattices(image, settings)
-    field = Field.of(image, Scaling.of(image), grids[0])
+    field = Field.of(image, scaling, grids[0])
     scored = max(grids, key=lambda lattice: lattice.neighbours).interior(field.valid)
     if np.count_nonzero(scored) < _LEAST_INTERIOR * field.count:
         scored = field.valid
     fields = [replace(field, lattice=lattice) for lattice in grids]
-    field, fit, table = max(
+    return max(
         ((field, *_first_maximum(field, scored, settings, threads)) for field in fields),
         key=lambda result: result[1].score.plic or -np.inf,
     )
-    labels, classes, order = arrange(image, field.lattice.view(fit.labels), fit.score.k)
-    probabilities = None
-    if settings.probabilities:
-        probabilities = field.lattice.view(field.posteriors(fit.labels, fit.classes, fit.phi))[
-            order
-        ]
-    notes = () if fit.converged else (f"ICM had not converged after {MOST_ROUNDS} sweeps",)
-    k, neighbours = len(classes), field.lattice.neighbours
-    return Segmentation(labels, k, fit.score.phi, classes, table, neighbours, notes, probabilities)
+
+
+def _notes(best: Fit, settings: Settings) -> tuple[str, ...]:
+    notes = () if best.converged else (f"ICM had not converged after {MOST_ROUNDS} sweeps",)
+    if len(settings.ks) > 1 and len(best.gaussians) == settings.ks[-1]:
+        return (*notes, f"K reached --kmax {settings.ks[-1]}: there may be more classes")
+    return notes
 
 
 def _first_maximum(
@@ -60,7 +100,7 @@ def _first_maximum(
     criterion = "mmic" if settings.method == "mmic" else "plic"
     points = mixture.Points.of(field)
     fits = in_order(
-        lambda k: fit(field, scored, mixture.fit(points, k), settings),
+        lambda k: fit_one(field, scored, mixture.fit(points, k), settings),
         settings.ks,
         1 if settings.stop_early else threads,
     )
@@ -80,7 +120,7 @@ def _first_maximum(
     return best, scoring.conclude(table, best.score.k, criterion)
 
 
-def fit(field: Field, scored: Array, marginal: Gaussians, settings: Settings) -> Fit:
+def fit_one(field: Field, scored: Array, marginal: Gaussians, settings: Settings) -> Fit:
     """Label by the marginal mixture, refine by ICM unless the method is `mmic`, and score."""
     k = len(marginal)
     labels = field.valid.astype(np.uint16)
@@ -92,13 +132,15 @@ def fit(field: Field, scored: Array, marginal: Gaussians, settings: Settings) ->
     if not gaussians.counts.all():
         filled = gaussians.counts > 0
         labels = np.append(0, filled.cumsum()).astype(np.uint16)[labels]
-        return Fit(Score(k, status="empty"), labels, gaussians[filled].mixture, 0)
+        return Fit(
+            Score(k, status="empty"), labels, gaussians[filled], gaussians[filled].mixture, 0
+        )
     phi = field.phi(labels, k, scored, phi) if settings.phi is None else settings.phi
     score = scoring.score(field, labels, scored, gaussians, phi)
     score = replace(score, mmic=scoring.mmic(field, marginal))
     if settings.method == "mmic":
-        return Fit(score, labels, marginal.mixture, 0)
-    return Fit(score, labels, gaussians.classes, phi, converged)
+        return Fit(score, labels, marginal, marginal.mixture, 0)
+    return Fit(score, labels, gaussians, gaussians.classes, phi, converged)
 
 
 def _iterate_modes(

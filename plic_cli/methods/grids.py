@@ -1,19 +1,21 @@
 """The lattices that the settings ask for on an image."""
 
-from plic_cli.engine.lattice import NEIGHBOURHOODS, USUAL_NEIGHBOURS, Lattice
-from plic_cli.engine.local import REACH
+from plic_cli.engine.lattice import (
+    CLOSE_NEIGHBOURS,
+    NEIGHBOURHOODS,
+    REACH,
+    USUAL_NEIGHBOURS,
+    Lattice,
+)
 from plic_cli.settings import Settings
 from plic_cli.types import Image
-
-# In a volume, six neighbours keep thin sheets such as the cortex, which twenty-six wear away.
-_NEIGHBOURS = {2: 8, 3: 6}
 
 
 def lattices(image: Image, settings: Settings) -> list[Lattice]:
     """Return the neighbourhoods to compare, the usual one first. They share one flat layout."""
     axes = len(image.shape)
     published = settings.method in ("classic", "mmic")
-    sizes = [(USUAL_NEIGHBOURS if published else _NEIGHBOURS)[axes]]
+    sizes = [(USUAL_NEIGHBOURS if published else CLOSE_NEIGHBOURS)[axes]]
     if settings.neighbours == "auto":
         sizes += [size for size in NEIGHBOURHOODS[axes] if size not in sizes]
     elif settings.neighbours is not None:

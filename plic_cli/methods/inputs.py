@@ -24,8 +24,16 @@ def checked(image: Image, axes: int = 2) -> Image:
     return image
 
 
+def kind_of(axes: int, channels: int) -> str:
+    return f"{axes}-D, {channels}-channel"
+
+
 def valid_pixels(image: Image) -> int:
     return math.prod(image.shape) if image.valid is None else int(np.count_nonzero(image.valid))
+
+
+def is_scant(image: Image) -> bool:
+    return valid_pixels(image) < LEAST_PIXELS
 
 
 def is_constant(image: Image) -> bool:
@@ -39,6 +47,8 @@ def is_constant(image: Image) -> bool:
 def tidied(image: Image, axes: int = 2) -> Image:
     """Exclude what is not finite, and drop an axis of one pixel if there are more than `axes`."""
     valid = image.valid
+    if image.values.dtype.kind in "iu" and image.values.itemsize == 8:
+        _check_precision(image)
     if image.values.dtype.kind == "f":
         finite = np.empty(image.shape, bool)
         for part, out in zip(
@@ -52,7 +62,9 @@ def tidied(image: Image, axes: int = 2) -> Image:
     axis = image.shape.index(1)
     valid, edges = (None if a is None else a.squeeze(axis) for a in (image.valid, image.edges))
     spacing = image.spacing and image.spacing[:axis] + image.spacing[axis + 1 :]
-    return Image(image.values.squeeze(axis), valid, spacing, image.unit, edges)
+    return replace(
+        image, values=image.values.squeeze(axis), valid=valid, spacing=spacing, edges=edges
+    )
 
 
 def restore_shape(result: Segmentation, shape: tuple[int, ...]) -> Segmentation:
@@ -62,3 +74,13 @@ def restore_shape(result: Segmentation, shape: tuple[int, ...]) -> Segmentation:
         labels=result.labels.reshape(shape),
         probabilities=None if planes is None else planes.reshape(-1, *shape),
     )
+
+
+def _check_precision(image: Image) -> None:
+    """Values are fitted as doubles, which hold whole numbers exactly only up to 2^53."""
+    values = image.values if image.valid is None else image.values[image.valid]
+    low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
+    if (rounding := max(-low, high) >> 53) and 0 < high - low < rounding << 16:
+        raise ImageError(
+            f"its values, {low} to {high}, are too close for their size; subtract an offset"
+        )

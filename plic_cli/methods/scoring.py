@@ -11,18 +11,20 @@ from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians, parameter_count
 from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.scaling import Scaling
-from plic_cli.model.tiles import Sample
+from plic_cli.model.survey import Survey
 from plic_cli.types import Array, Image, Score
 
+SCORED_PIXELS = 1 << 16
 _EM_ROUNDS = 12  # from classes that already fit, more would barely move MMIC
 
 
 def sampled(image: Image, labels: Array, scaling: Scaling, neighbours: int) -> tuple[Field, Array]:
     """Return the pixels that a large image is scored on, and their labels."""
-    sample = Sample.of(image)
-    lattice = Lattice(sample.image.shape, image.spacing, neighbours)
-    flat = lattice.flatten(sample.gather(lambda window: labels[window]), np.uint16)
-    return Field.of(sample.image, scaling, lattice), flat
+    survey = Survey.of(image, SCORED_PIXELS)
+    lattice = Lattice(survey.image.shape, image.spacing, neighbours)
+    return Field.of(survey.image, scaling, lattice), lattice.flatten(
+        survey.gather(labels), np.uint16
+    )
 
 
 def score(field: Field, labels: Array, scored: Array, gaussians: Gaussians, phi: float) -> Score:

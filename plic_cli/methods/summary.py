@@ -1,12 +1,13 @@
 """Describe labels in the image's own units, and number them by rising mean."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from plic_cli.engine.field import SLAB
 from plic_cli.engine.moments import channel_moments
-from plic_cli.types import Array, ClassSummary, Image
+from plic_cli.types import Array, ClassSummary, Image, Segmentation
 
 
 def summarise(image: Image, labels: Array, k: int) -> tuple[ClassSummary, ...]:
@@ -22,18 +23,33 @@ def summarise(image: Image, labels: Array, k: int) -> tuple[ClassSummary, ...]:
     )
 
 
-def arrange(image: Image, labels: Array, k: int) -> tuple[Array, tuple[ClassSummary, ...], Array]:
-    """Drop classes without pixels, and order the rest by their mean over the channels.
-
-    Return the new labels, their classes, and each class's old index from 0.
-    """
-    present = [c for c in summarise(image, labels, k) if c.pixels]
-    present.sort(key=lambda c: (sum(c.mean), sum(c.sd)))
+def arrange(result: Segmentation) -> Segmentation:
+    """Drop classes without pixels, and order the rest by their mean over the channels, in place."""
+    present = sorted(
+        (c for c in result.classes if c.pixels), key=lambda c: (sum(c.mean), sum(c.sd))
+    )
     order = np.array([c.label - 1 for c in present])
-    numbers = np.zeros(k + 1, np.uint8 if len(order) < 256 else np.uint16)
+    if np.array_equal(order, np.arange(result.k)):
+        return result
+    labels, planes = result.labels, result.probabilities
+    numbers = np.zeros(result.k + 1, labels.dtype)
     numbers[order + 1] = np.arange(1, len(order) + 1)
-    renumbered = np.empty(labels.shape, numbers.dtype)
     depth = max(1, SLAB // labels[0].size)  # numpy widens each index to 8 bytes
     for start in range(0, len(labels), depth):
-        numbers.take(labels[start : start + depth], out=renumbered[start : start + depth])
-    return renumbered, tuple(replace(c, label=i + 1) for i, c in enumerate(present)), order
+        part = slice(start, start + depth)
+        labels[part] = numbers.take(labels[part])
+        if planes is not None:
+            kept = planes[order, part]
+            planes[: len(order), part] = kept / np.maximum(kept.sum(axis=0), 1e-30)
+    classes = tuple(replace(c, label=i + 1) for i, c in enumerate(present))
+    planes = None if planes is None else planes[: len(order)]
+    return replace(result, k=len(order), classes=classes, probabilities=planes)
+
+
+def described(
+    image: Image, labels: Array, k: int, neighbours: int, **evidence: Any
+) -> Segmentation:
+    """Return a result for labels from 1 to k, which this numbers by rising mean."""
+    labels = labels.astype(np.uint8 if k < 256 else np.uint16, "C")
+    result = Segmentation(labels, k, None, summarise(image, labels, k), (), neighbours)
+    return arrange(replace(result, **evidence))

@@ -1,7 +1,7 @@
 """A fitted set of classes, which can label any image of the same kind and be saved as JSON."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +14,15 @@ from plic_cli.errors import UsageError
 from plic_cli.types import Array, ClassSummary, Score
 
 FORMAT = "plic-model"
-VERSION = 1
+VERSION = 2
+VOLUME_DAMPING = 0.45
+"""In a volume, mean field at the whole of phi wears away thin sheets such as the cortex."""
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
     channels: int
     scaling: Scaling
-    limits: Array
-    """Shape (2, planes): beyond these, a lone pixel is a hot one."""
     gaussians: Gaussians
     neighbours: int
     phi: float
@@ -33,6 +33,12 @@ class Model:
     """In the images' own units, for people to read."""
     table: tuple[Score, ...] = ()
     notes: tuple[str, ...] = ()
+    shading: str = "off"
+    """As `--shading`, for each image that is labelled."""
+    brightness: Array | None = None
+    """Quantiles of the study's values, to tell each image's gain by; None to allow no gain."""
+    sampled_k: dict[int, float] = field(default_factory=dict)
+    """For the Dirichlet-process methods: the share of sweeps spent at each K."""
 
     @property
     def k(self) -> int:
@@ -41,6 +47,11 @@ class Model:
     @property
     def axes(self) -> int:
         return next(axes for axes, sizes in NEIGHBOURHOODS.items() if self.neighbours in sizes)
+
+    @property
+    def pull(self) -> float:
+        """The phi that mean field works with."""
+        return self.phi * (VOLUME_DAMPING if self.robust and self.axes == 3 else 1)
 
     @property
     def densities(self) -> Classes:
@@ -58,6 +69,8 @@ class Model:
                 raise ValueError(f"its format is {content['format']!r}")
             if content["version"] > VERSION:
                 raise ValueError(f"version {content['version']} needs a newer plic")
+            if content["version"] == 1:
+                content = _from_version_1(content)
             return cls._from_content(content)._checked()
         except json.JSONDecodeError as error:
             raise UsageError("not a model: `plic fit` writes JSON, and this is not") from error
@@ -78,7 +91,6 @@ class Model:
         return cls(
             int(content["channels"]),
             Scaling(**arrays(content["scaling"])),
-            np.array(content["limits"], float),
             Gaussians(**arrays(content["gaussians"])),
             int(content["neighbours"]),
             float(content["phi"]),
@@ -90,6 +102,9 @@ class Model:
             ),
             tuple(Score(**row) for row in content["table"]),
             tuple(content["notes"]),
+            str(content["shading"]),
+            None if content["brightness"] is None else np.array(content["brightness"], float),
+            {int(k): float(share) for k, share in content["sampled_k"].items()},
         )
 
     def _checked(self) -> Self:
@@ -97,8 +112,8 @@ class Model:
         g, k, planes = self.gaussians, self.k, self.scaling.planes
         with np.errstate(all="ignore"):
             probe = self.scaling.apply(np.zeros((1, self.channels)))
-        arrays = probe, self.limits, g.counts, g.means, g.covariances, g.step
-        shapes = [(planes, 1), (2, planes), (k,), (k, planes), (k, planes, planes), (planes,)]
+        arrays = probe, g.counts, g.means, g.covariances, g.step
+        shapes = [(planes, 1), (k,), (k, planes), (k, planes, planes), (planes,)]
         if not k or not planes or [array.shape for array in arrays] != shapes:
             raise ValueError("the sizes of its parts do not agree")
         if not all(np.isfinite(array).all() for array in (*arrays, *g.classes, self.phi)):
@@ -109,3 +124,10 @@ class Model:
         if not any(self.neighbours in sizes for sizes in NEIGHBOURHOODS.values()):
             raise ValueError(f"there is no neighbourhood of {self.neighbours}")
         return self
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """That version had neither shading nor gain, and stored phi as mean field used it."""
+    damped = content["robust"] and content["neighbours"] in NEIGHBOURHOODS[3]
+    phi = content["phi"] / (VOLUME_DAMPING if damped else 1)
+    return content | {"phi": phi, "shading": "off", "brightness": None, "sampled_k": {}}

@@ -7,10 +7,10 @@ import numpy as np
 from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import USUAL_NEIGHBOURS, Lattice
 from plic_cli.methods import scoring
-from plic_cli.methods.channels import mixed_scaling
 from plic_cli.methods.inputs import LEAST_PIXELS, checked, restore_shape, tidied, valid_pixels
-from plic_cli.methods.summary import arrange, summarise
-from plic_cli.model.tiles import Sample
+from plic_cli.methods.summary import described, summarise
+from plic_cli.model.channels import mixed_scaling
+from plic_cli.model.survey import Survey
 from plic_cli.quantize.palettes import Palettes
 from plic_cli.settings import Levels
 from plic_cli.types import Array, Image, Score, Segmentation
@@ -53,8 +53,10 @@ def choose_levels(image: Image, levels: Levels) -> Segmentation:
     chosen = next(row for row in table if row.chosen)
     capped = not k and chosen.k == kmax < sizes
     notes = (f"the cap decided: K reached --kmax {kmax}",) if capped else ()
-    labels, classes, _ = arrange(image, palettes.labels(image, chosen.k), chosen.k)
-    result = Segmentation(labels, len(classes), chosen.phi, classes, table, neighbours, notes)
+    labels = palettes.labels(image, chosen.k)
+    result = described(
+        image, labels, chosen.k, neighbours, phi=chosen.phi, table=table, notes=notes
+    )
     return restore_shape(result, shape)
 
 
@@ -73,7 +75,7 @@ class _Judge:
     """Scores each palette once, on a part of the image."""
 
     def __init__(self, image: Image, palettes: Palettes, neighbours: int) -> None:
-        part = Sample.of(image).image
+        part = Survey.of(image, scoring.SCORED_PIXELS).image
         self.part, self.palettes = part, palettes
         self.field = Field.of(
             part, mixed_scaling(image), Lattice(part.shape, part.spacing, neighbours)

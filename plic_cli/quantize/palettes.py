@@ -7,6 +7,7 @@ import numpy as np
 
 from plic_cli.engine import lloyd
 from plic_cli.engine.scaling import spread_sample
+from plic_cli.engine.ward import merging_cost
 from plic_cli.types import Array, Image
 
 SAMPLE = 1 << 14
@@ -109,7 +110,7 @@ def _merge(points: Array, mass: Array, cells: list[Array]) -> Iterator[tuple[Arr
     error = float(mass @ lloyd.nearest(points, centres)[1])
 
     def costs_with(a: int) -> Array:
-        added = ((centres - centres[a]) ** 2).sum(1) * counts * counts[a] / (counts + counts[a])
+        added = merging_cost(counts, centres, counts[a], centres[a])
         return np.where((counts > 0) & (np.arange(len(cells)) != a), added, np.inf)
 
     costs = np.array([costs_with(a) for a in range(len(cells))])

@@ -6,6 +6,11 @@ from plic_cli.roi.morphology import fill_holes, largest_parts
 from plic_cli.settings import ANATOMY, Settings
 from plic_cli.types import Array, ClassSummary, Image
 
+PADDING_SPREAD = 0.05
+"""Of the quietest other class's deviation."""
+PADDING_RIM = 0.25
+"""Of the outermost pixels. Saturated objects have one value too, but lie within the image."""
+
 
 def region_of_interest(
     image: Image, labels: Array, classes: tuple[ClassSummary, ...], settings: Settings
@@ -18,7 +23,9 @@ def region_of_interest(
         region, notes = outline(image, settings.roi)
     else:
         region = np.zeros(labels.shape, bool)
-        for label in settings.roi_labels or _one_side(classes, bright=settings.roi == "bright"):
+        for label in settings.roi_labels or _one_side(
+            classes, labels, bright=settings.roi == "bright"
+        ):
             region |= labels == label
     if settings.keep is not None:
         region = largest_parts(region, settings.keep)
@@ -28,19 +35,30 @@ def region_of_interest(
     return region, notes if region.any() else ("the region of interest is empty",)
 
 
-def _one_side(classes: tuple[ClassSummary, ...], *, bright: bool) -> list[int]:
+def _one_side(classes: tuple[ClassSummary, ...], labels: Array, *, bright: bool) -> list[int]:
     """Split the classes in two where the variance between the sides is greatest, as Otsu does.
 
-    So the region stays the same when an image gets one class more than the next.
+    So the region stays the same when an image gets one class more than the next. Levels far from
+    the usual one count by their logarithm, or a saturated speck would be a side by itself.
     """
-    present = sorted(
-        (np.mean(each.mean), each.pixels, each.label) for each in classes if each.pixels
-    )
+    present = sorted((c for c in classes if c.pixels), key=lambda c: np.mean(c.mean))
+    varied = [c for c in present if not _is_padding(c, present, labels)]
+    present = varied if len(varied) > 1 else present
     if len(present) < 2:
         return []
-    means, pixels, labels = map(np.array, zip(*present, strict=True))
+    means, pixels = np.array([(np.mean(c.mean), c.pixels) for c in present]).T
     share = pixels / pixels.sum()
     below = np.cumsum(share)[:-1]
+    means -= means[below.searchsorted(0.5)]
+    means = np.arcsinh(2 * means / (share @ np.abs(means) or 1))
     moment = np.cumsum(share * (means - share @ means))[:-1]
     split = 1 + int(np.argmax(moment**2 / (below * (1 - below))))
-    return [int(label) for label in (labels[split:] if bright else labels[:split])]
+    return [c.label for c in (present[split:] if bright else present[:split])]
+
+
+def _is_padding(own: ClassSummary, classes: list[ClassSummary], labels: Array) -> bool:
+    """Whether a class has all but one value, and lines the image's edge as a frame does."""
+    if max(own.sd) > PADDING_SPREAD * min((max(c.sd) for c in classes if c is not own), default=0):
+        return False
+    rim = np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(labels.ndim)])
+    return bool(np.mean(rim == own.label) > PADDING_RIM)

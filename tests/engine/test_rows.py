@@ -53,7 +53,7 @@ def test_blur_widens_densities_and_gives_them_long_tails(case):
     _, means, covariances = naive.moments(case.values, case.labels, K)
     for k in range(K):
         variances, axes = np.linalg.eigh(covariances[k])
-        deviations = np.sqrt(variances + blur[case.valid, None])
+        deviations = np.sqrt(np.maximum(variances, blur[case.valid, None]))
         z = (case.values[case.valid] - means[k]) @ axes / deviations
         expected = (norm.logpdf(0, scale=deviations) - huber(TAIL, z)).sum(axis=1)
         assert_allclose(ours[:, k], expected, atol=1e-4)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from plic_cli.engine.scaling import Scaling, spread_sample
-from plic_cli.methods.channels import MOST_PLANES, mixed_scaling
+from plic_cli.model.channels import MOST_PLANES, mixed_scaling
 from plic_cli.types import Image
 
 GREY = np.random.default_rng(0).integers(0, 256, (40, 50, 1))

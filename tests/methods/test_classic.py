@@ -83,15 +83,15 @@ def test_mmic_is_the_mixtures_bic_and_labels_by_its_components(means):
 def test_the_choice_is_the_first_local_maximum(
     monkeypatch, method, criterion, scores, chosen, tried
 ):
-    real_fit = classic.fit
+    real_fit = classic.fit_one
 
     def scripted(field, scored, marginal, settings):
         fit, k = real_fit(field, scored, marginal, settings), len(marginal)
         value = scores[k - 1]
         score = Score(k, status="empty") if value is None else Score(k, **{criterion: value})
-        return classic.Fit(score, fit.labels, fit.classes, fit.phi)
+        return classic.Fit(score, fit.labels, fit.gaussians, fit.classes, fit.phi)
 
-    monkeypatch.setattr(classic, "fit", scripted)
+    monkeypatch.setattr(classic, "fit_one", scripted)
     values, _ = bands((0, 10, 20, 30, 40))
     full = segment(values, kmax=5, method=method)
     short = segment(values, kmax=5, method=method, stop_early=True)

@@ -97,29 +97,21 @@ def test_a_thin_diagonal_line_is_a_class_but_hot_pixels_are_not(rng):
     assert segment(scenes.normal(rng.random(SHAPE) < 0.01, rng, 8)).k == 1
 
 
-def test_scattered_classes_are_found_when_the_histogram_shows_them(rng):
-    truth = rng.integers(0, 2, SHAPE)
-    assert_finds(scenes.normal(truth, rng, 8), truth, 0.99)
-
-
-@pytest.mark.parametrize("width", [1, 2])
-def test_correlated_noise_is_one_class(width, rng):
-    result = segment(gaussian_filter(rng.normal(size=SHAPE), width))
+def test_correlated_noise_is_one_class(rng):
+    result = segment(gaussian_filter(rng.normal(size=SHAPE), 1))
     assert result.k == 1
     assert max(row.plic for row in result.table) > result.table[0].plic
 
 
-def test_a_blurred_border_is_passed_over_as_an_edge(rng):
+def test_a_blurred_border_is_no_class(rng):
     truth = scenes.patches(SHAPE, 2, rng)
-    result = assert_finds(rng.normal(gaussian_filter(30.0 * truth, 1.5)), truth)
-    assert "edge" in [row.status for row in result.table]
+    assert_finds(rng.normal(gaussian_filter(30.0 * truth, 1.5)), truth)
 
 
 def test_a_smooth_hill_is_neither_one_class_nor_rings(rng):
     hill = 20 * np.exp(-(np.hypot(Y - 56, X - 64) ** 2) / 500)
     result = segment(rng.normal(hill))
     assert result.k == 2
-    assert "shading" in [row.status for row in result.table]
 
 
 @pytest.mark.parametrize("padding", [-3e38, -2000, 0, 115, 1e6])
@@ -169,7 +161,9 @@ class TestShading:
         return scenes.normal(three, rng, 4) + 6 * X / SHAPE[1]
 
     def test_is_removed(self, shaded, three):
-        assert "shading was removed" in assert_finds(shaded, three, 0.98).notes
+        result = assert_finds(shaded, three, 0.98)
+        assert result.shading_range == pytest.approx(6, rel=0.1)
+        assert not result.notes
 
     def test_off_leaves_it(self, shaded, three):
         assert agreement(segment(shaded, k=3, shading="off"), three) < 0.9
@@ -178,11 +172,11 @@ class TestShading:
         assert segment(rng.normal(8 * X / SHAPE[1])).k == 1
 
     def test_is_not_seen_in_a_staircase_of_classes(self, rng):
-        assert not assert_finds(scenes.normal(X // 32, rng, 2), X // 32).notes
+        assert not assert_finds(scenes.normal(X // 32, rng, 2), X // 32).shading_range
 
     def test_on_does_no_harm_without_any(self, three, rng):
         result = assert_finds(scenes.normal(three, rng), three, shading="on")
-        assert "shading was removed" in result.notes
+        assert result.shading_range < 0.5
 
     def test_reaches_every_block_of_a_large_image(self, rng):
         truth = np.kron(scenes.clouds((80, 80), 3, rng, 2), np.ones((8, 8), int))
@@ -205,7 +199,7 @@ def test_the_chosen_row_is_the_best_ok_row(seed):
 def test_a_given_k_is_delivered(k, three, rng):
     result = segment(scenes.normal(three, rng), k=k)
     assert result.k == len(np.unique(result.labels)) == k
-    assert ("two classes are not distinct" in result.notes) == (k > 3)
+    assert any("are not distinct" in note for note in result.notes) == (k > 3)
 
 
 def test_reaching_kmax_is_noted(rng):

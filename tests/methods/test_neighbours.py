@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from plic_cli import segment
-from plic_cli.methods.default.fit import SMOOTHING
 from plic_cli.simulate.potts import noisy_classes, potts_field
 from tests import naive
 from tests.fields import bands
@@ -18,14 +17,14 @@ FIELDS = {
 }
 
 
-@pytest.mark.parametrize(("method", "share"), [("classic", 1), ("plic", SMOOTHING)])
+@pytest.mark.parametrize("method", ["classic", "plic"])
 @pytest.mark.parametrize("neighbours", FIELDS)
-def test_auto_finds_the_neighbourhood_that_drew_the_field(method, share, neighbours):
+def test_auto_finds_the_neighbourhood_that_drew_the_field(method, neighbours):
     shape, phi = FIELDS[neighbours]
     scene = noisy_classes(potts_field(shape, 2, phi, neighbours), noise=0.15)
     result = segment(scene.values, kmax=3, method=method, neighbours="auto")
     assert (result.neighbours, result.k) == (neighbours, 2)
-    assert result.phi == pytest.approx(share * phi, rel=0.2)
+    assert result.phi == pytest.approx(phi, rel=0.2)
     assert np.mean(result.labels == scene.truth) > 0.99
 
 

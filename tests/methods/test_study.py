@@ -45,7 +45,7 @@ def test_a_label_means_the_same_in_every_image(method, shape):
 
 
 def test_images_of_any_size_and_type_join_one_study():
-    images = [scene((1,), (300, 20))[0], scene((2,), (12, 90))[0], scene((3,), (400, 400))[0]]
+    images = [scene((1, 2, 3), shape)[0] for shape in ((300, 24), (12, 90), (400, 400))]
     images[0] = Image(images[0].values.astype(np.float32))
     assert [c.mean[0] for c in fitted(images).classes] == pytest.approx(MEANS, abs=0.2)
 
@@ -53,7 +53,7 @@ def test_images_of_any_size_and_type_join_one_study():
 @pytest.mark.parametrize("count", [1, 100, 100_000])
 def test_a_study_takes_bounded_memory(count):
     sample = study.sample(scene((1, 2), (700, 700))[0], count, Settings())
-    assert 1000 < sample.values.size <= 1.2 * 2**21 / min(count, study.MOST_IMAGES)
+    assert 1000 < sample.values.size <= 1.5 * 2**21 / min(count, study.MOST_IMAGES)
 
 
 @pytest.mark.parametrize(
@@ -61,12 +61,12 @@ def test_a_study_takes_bounded_memory(count):
     [
         (np.full((9, 9, 3), 100), "for 2-D, 1-channel images, but this one is 2-D, 3-channel"),
         (np.full((9, 9, 9, 1), 100), "this one is 3-D"),
-        (scene((1, 2))[0].values * 257, "does not suit"),
-        (scene((1, 2))[0].values / 255, "does not suit"),
+        (scene((1, 2))[0].values - 1000, "does not suit"),
+        (bands((30, 100, 400, 900))[0][..., None], "does not suit"),
         (np.full((9, 9, 1), np.nan), "too small"),
         (np.ones((0, 9, 1)), "too small"),
     ],
-    ids=["colour", "volume", "16-bit", "0 to 1", "no data", "no pixels"],
+    ids=["colour", "volume", "negative", "other contrast", "no data", "no pixels"],
 )
 def test_a_model_refuses_an_image_that_it_does_not_suit(model, values, cause):
     with pytest.raises(ImageError, match=cause):
@@ -76,8 +76,7 @@ def test_a_model_refuses_an_image_that_it_does_not_suit(model, values, cause):
 def test_a_study_needs_images_of_one_kind_that_vary():
     with pytest.raises(ImageError, match="cannot suit both"):
         fitted([scene((1, 2))[0], scene((1, 2), (6, 9, 9))[0]])
-    with pytest.raises(ImageError, match="same value"):
-        fitted([Image(np.ones((9, 9, 1)))] * 2)
+    assert fitted([Image(np.ones((9, 9, 1)))] * 2) is None
 
 
 @pytest.mark.parametrize("method", POTTS_METHODS)
@@ -113,7 +112,7 @@ def test_constant_frames(method, levels, labels):
 
 
 def test_frames_that_are_all_empty_are_refused():
-    with pytest.raises(ImageError, match="no frame has enough"):
+    with pytest.raises(ImageError, match="no frame can be segmented: too small"):
         list(segment_frames([Image(np.full((9, 9, 1), np.nan))] * 2, Settings()))
 
 

@@ -54,7 +54,6 @@ def test_other_text_is_not_a_model(text):
         ("phi", float("nan"), "not finite"),
         ("phi", "strong", ""),
         ("phi", -1, ""),
-        ("limits", [[0]], "do not agree"),
         ("classes", [], ""),
         ("scaling", [], ""),
         ("scaling.channels", [4], ""),
@@ -77,7 +76,7 @@ def test_a_damaged_or_newer_model_is_refused(place, value, cause):
         Model.from_json(json.dumps(content))
 
 
-@pytest.mark.parametrize("name", sorted(json.loads(STORED).keys() - {"k"}))
+@pytest.mark.parametrize("name", sorted(json.loads(STORED).keys() - {"k", "limits"}))
 def test_a_missing_part_is_named(name):
     content = json.loads(STORED)
     del content[name]

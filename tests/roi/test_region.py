@@ -22,7 +22,7 @@ def region(values, labels, spacing=None, **settings):
 
 
 @pytest.mark.parametrize(
-    ("roi", "labels"), [("bright", [3, 4]), ("dark", [1, 2]), ("2", [2]), ("4, 1,9", [1, 4])]
+    ("roi", "labels"), [("bright", [3, 4]), ("dark", [2]), ("2", [2]), ("4, 1,9", [1, 4])]
 )
 def test_roi_picks_classes(roi, labels):
     assert np.array_equal(region(PET.values, PET.truth, roi=roi), np.isin(PET.truth, labels))

@@ -59,7 +59,14 @@ def read_sample(path: Path) -> "Image":
 
     with np.load(path) as parts:
         spacing = tuple(parts["spacing"].tolist()) if "spacing" in parts else None
-        return Image(parts["values"], parts.get("valid"), spacing, str(parts["unit"]))
+        return Image(
+            parts["values"],
+            parts.get("valid"),
+            spacing,
+            str(parts["unit"]),
+            parts.get("edges"),
+            bool(parts["calibrated"]),
+        )
 
 
 def _encode(sample: "Image") -> bytes:

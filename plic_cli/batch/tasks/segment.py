@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from plic_cli.batch.inputs.items import key_of
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Row, Task, Work
+from plic_cli.errors import ImageError
 from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import POTTS_METHODS, Settings
 
@@ -87,6 +88,8 @@ class SegmentTask(Task):
             "roi_size": None if roi_pixels is None else roi_pixels * size,
             "unit": None if roi_pixels is None else unit,
             "sampled_k": " ".join(f"K{k}={share:.9g}" for k, share in shares),
+            "shading": result.shading_range,
+            "gain": result.gain,
         }
 
 
@@ -96,7 +99,11 @@ def segment_scan(
     """A segmentation for each image of one position."""
     from plic_cli.pipeline import segment_frames
 
-    return segment_frames(scan.images, settings, model=load_model(model_json), threads=threads)
+    model = load_model(model_json)
+    for result in segment_frames(scan.images, settings, model=model, threads=threads):
+        if isinstance(result, ImageError):
+            raise result
+        yield result
 
 
 @lru_cache(1)

@@ -1,111 +1,135 @@
-"""The default method: the highest PLIC among the fits whose classes are all distinct.
+"""The default method: as many classes as are distinct in the histogram of the denoised pixels."""
 
-`find` searches the image, or tiles of a large one. `deliver` chooses K and labels the whole.
-"""
-
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
+from plic_cli.engine.denoising import roughness
 from plic_cli.engine.field import Field
-from plic_cli.methods.channels import mixed_scaling
-from plic_cli.methods.default.choice import choose, close_calls
-from plic_cli.methods.default.fit import Fit
-from plic_cli.methods.default.scene import Scene
-from plic_cli.methods.default.search import Search
-from plic_cli.methods.default.shading import Shading
-from plic_cli.methods.default.start import first_fit
-from plic_cli.methods.default.unshading import unshaded
+from plic_cli.engine.histogram import Histogram
+from plic_cli.engine.lattice import REACH
+from plic_cli.engine.lloyd import nearest
+from plic_cli.methods.default import classes, doubts, table
+from plic_cli.methods.default.cuts import Group
+from plic_cli.methods.default.tree import Tree
 from plic_cli.methods.grids import lattices
-from plic_cli.methods.inputs import is_constant
-from plic_cli.methods.summary import arrange
-from plic_cli.model import cleaning, labelling, tiles
 from plic_cli.model.model import Model
-from plic_cli.settings import Settings
-from plic_cli.types import Array, Image, Segmentation
+from plic_cli.model.survey import Survey
+from plic_cli.settings import DEFAULT_KMAX, Settings
+from plic_cli.types import Array
 
-_WEAKER = (1, 0.5, 0.25, 0)  # shares of phi to try, until every class keeps some pixels
-
-
-@dataclass(frozen=True, eq=False)
-class Findings:
-    sample: tiles.Sample
-    limits: Array
-    search: Search
-    shading: Shading | None
-
-    def unshade(self, block: Field, window: tiles.Window) -> None:
-        if self.shading:
-            self.shading.remove(block, self.shading.height(window))
+STRUCTURE = 0.1
+"""Pixels that correlate this well at the denoiser's reach show more than noise."""
+EXPLAINED = 0.5
+"""The share of such an image's variance that its classes explain, even with no sign of them."""
+TOGETHER = 0.2
+"""Two classes are one, lit differently, unless this share of them occurs in the same images."""
 
 
-def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
-    findings = find(image, settings, settings.ks)
-    findings.search.fill(settings.ks)
-    if settings.k not in (None, findings.search.best.k):
-        findings.search.reconsider(settings.ks[0])
-    return deliver(image, findings, settings, settings.ks, threads)
-
-
-def find(image: Image, settings: Settings, ks: range, start: Array | None = None) -> Findings:
-    """Search for distinct classes, from the labels `start` if there are any."""
-    sample = tiles.Sample.of(image)
-    if is_constant(sample.image):  # what little differs lies where no tile looked
-        sample = tiles.Sample.of(image, image.values.size)
-    lattice = lattices(sample.image, settings)[0]
-    field = Field.of(sample.image, mixed_scaling(sample.image), lattice)
-    limits = cleaning.usual_range(field)
-    scene = Scene(cleaning.with_blur(cleaning.without_hot_pixels(field, limits)))
-    if start is None:
-        first = first_fit(scene, ks[-1])
-    else:
-        labels = lattice.flatten(sample.gather(lambda window: start[window]), np.uint16)
-        first = Fit.of(scene, labels).settled(2)
-    search, shading = Search(first, ks), None
-    if settings.shading != "off":
-        always = settings.shading == "on"
-        search, shading = unshaded(search, sample, tiles.bounds(image), ks, always=always)
-    return Findings(sample, limits, search, shading)
-
-
-def deliver(
-    image: Image, findings: Findings, settings: Settings, ks: range, threads: int
-) -> Segmentation:
-    sample, search = findings.sample, findings.search
-    fit, table = choose(search, ks, lattices(sample.image, settings), settings.phi)
-    phi = next(row.phi for row in table if row.chosen)
-    guess = None
-    if len(sample.windows) == 1:
-        guess = np.zeros(image.shape, np.uint8)
-        guess[sample.windows[0]] = fit.scene.field.lattice.view(fit.labels)
-    for share in _WEAKER:
-        model = as_model(fit, image.channels, findings.limits, share * (phi or 0))
-        labels, planes = labelling.label(
-            image, model, guess, findings.unshade, settings.probabilities, threads
-        )
-        labels, classes, order = arrange(image, labels, fit.k)
-        if len(classes) < fit.k and guess is not None:
-            labels, classes, order = arrange(image, guess, fit.k)
-        if len(classes) == fit.k:
-            break
-    notes = tuple(close_calls(search, fit.k, ks))
-    if findings.shading:
-        notes += ("shading was removed",)
-    planes = None if planes is None else _reordered(planes, order)
-    return Segmentation(labels, len(classes), phi, classes, table, model.neighbours, notes, planes)
-
-
-def as_model(fit: Fit, channels: int, limits: Array, phi: float) -> Model:
-    field = fit.scene.field
-    robust = len(field.blur) > 0
-    return Model(
-        channels, field.scaling, limits, fit.densities, field.lattice.neighbours, phi, robust
+def fit(
+    survey: Survey,
+    settings: Settings,
+    start: Array | None = None,
+    sources: Sequence[int] | None = None,
+) -> Model:
+    """Return the model of the chosen K. The arguments are those of `alternatives`."""
+    models = alternatives(survey, settings, start, sources)
+    return next(
+        model for model in models if any(row.chosen and row.k == model.k for row in model.table)
     )
 
 
-def _reordered(planes: Array, order: Array) -> Array:
-    """Reorder in place, a slice at a time, since the planes may fill most of the memory."""
-    for part in planes.swapaxes(0, 1):
-        kept = part[order]
-        part[: len(order)] = kept / np.maximum(kept.sum(axis=0), 1e-30)
-    return planes[: len(order)]
+def alternatives(
+    survey: Survey,
+    settings: Settings,
+    start: Array | None = None,
+    sources: Sequence[int] | None = None,
+) -> list[Model]:
+    """Return nested models, one for each K in the table.
+
+    Args:
+        start: Means to start from, as (classes, channels), instead of from one class.
+        sources: For each piece of the survey, its image, if those may differ in lighting.
+    """
+    ks, field = settings.ks, survey.field
+    if survey.drawing:
+        histogram, bins = survey.drawing
+        field = replace(field, scaling=field.scaling.exact())
+        whole, scale = Group.whole(histogram)
+        tree = Tree(histogram, scale, [whole[whole.bins == each] for each in whole.bins])
+    else:
+        histogram, bins = Histogram.of(field, survey.denoised)
+        tree = _search(survey, histogram, start, max(ks[-1], DEFAULT_KMAX))
+        if sources is not None:
+            _merge_unless_together(tree, survey, bins, sources)
+
+    reached = tree.levels(ks)
+    chosen = min(max(len(tree.distinct), ks[0]), ks[-1], max(reached))
+    scorer = table.Scorer(field, bins, lattices(survey.image, settings), settings.phi)
+    levels = {
+        k: classes.ordered(tree, reached[k], field.scaling)
+        for k in sorted(reached)
+        if k in ks or k == chosen
+    }
+    scorer.choose_lattice(levels[chosen])
+    rows = {k: scorer.score(groups, closely=k == chosen) for k, groups in levels.items()}
+    scores = doubts.judged(rows, tree, chosen, ks)
+    return [
+        Model(
+            survey.image.channels,
+            field.scaling,
+            gaussians := classes.gaussians(tree, groups, field.scaling.step),
+            scorer.field.lattice.neighbours,
+            rows[k].phi or 0,
+            robust=not gaussians.points.all(),
+            table=scores,
+            notes=doubts.notes(tree, groups, ks) if k == chosen else (),
+        )
+        for k, groups in levels.items()
+    ]
+
+
+def _search(survey: Survey, histogram: Histogram, start: Array | None, most: int) -> Tree:
+    field = survey.field
+    whole, scale = Group.whole(histogram)
+    tree = Tree(histogram, scale, [whole])
+    if start is not None:
+        owners = nearest(histogram.level.T, field.scaling.apply(start).T)[0]
+        tree.distinct = [whole[owners == each] for each in np.unique(owners)]
+    tree.search(most)
+    if _correlation(field) > STRUCTURE:
+        tree.cut_until(EXPLAINED)
+    return tree
+
+
+def _correlation(field: Field) -> float:
+    """Return the correlation between pixels as far apart as any kernel looks."""
+    variance = sum(plane[field.valid].var(dtype=float) for plane in field.values)
+    return float(
+        1 - roughness(field, field.values, REACH).sum(dtype=float) / field.count / 2 / variance
+    )
+
+
+def _merge_unless_together(tree: Tree, survey: Survey, bins: Array, sources: Sequence[int]) -> None:
+    """Gain lays one peak over its like, but a class that fades at its own pace makes new ones."""
+    pixels = np.flatnonzero(survey.field.valid)[::7]
+    images = np.take(sources, survey.locate(pixels)[0])
+
+    flatness = survey.denoised.flatness[pixels]
+    sizes = np.bincount(images, flatness) + 1e-9
+
+    def shares(group: Group) -> Array:
+        """Return the part of each image that the group takes."""
+        return np.asarray(
+            np.bincount(images, flatness * np.isin(bins[pixels] - 1, group.bins)) / sizes
+        )
+
+    def beside(own: Array, other: Array) -> float:
+        """Return how much of one class lies in images that have their due of the other."""
+        due = np.average(other, weights=other + 1e-12) + 1e-12
+        return float(np.average(np.minimum(other / due, 1), weights=own + 1e-12))
+
+    tree.merge_neighbours(
+        lambda a, b: max(beside(shares(a), shares(b)), beside(shares(b), shares(a))) / TOGETHER
+    )

@@ -1,31 +1,43 @@
 """The Dirichlet-process methods: sample a partition of the sites, then finish it by pixel."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.engine.dirichlet.model import MOST_SAMPLED
+from plic_cli.engine.dirichlet.model import MOST_SAMPLED, Chain
 from plic_cli.engine.scaling import Scaling
 from plic_cli.errors import ImageError
+from plic_cli.methods import default
 from plic_cli.methods.dirichlet.plan import Plan
 from plic_cli.methods.dirichlet.sampling import Features, keep_largest, sample
-from plic_cli.methods.finish import describe, finish
+from plic_cli.methods.partitions import describe
+from plic_cli.methods.summary import summarise
+from plic_cli.model import labelling
+from plic_cli.model.lighting import Lighting
+from plic_cli.model.model import Model
+from plic_cli.model.survey import Survey
 from plic_cli.settings import MOST_CLASSES, Settings
 from plic_cli.types import Array, Image, Segmentation
 
+MOST_FINISHED = 16
+"""The classes that the finish may keep, unless --kmax says otherwise."""
 MOST_REGIONS = np.iinfo(np.uint16).max
 
 
-def segment(image: Image, settings: Settings, threads: int = 1) -> Segmentation:
-    """Segment a checked image, which is not constant, by dp, dp-mrf, ddcrp or rddcrp."""
-    scaling = Scaling.of(image)
-    rng = np.random.default_rng(settings.seed)
-    plan = Plan.of(image, settings, scaling.planes)
-    features = Features.of(image, scaling, plan, rng)
-    # A finish does better by merging spare classes than a sampler that is held to few.
-    most = MOST_SAMPLED if plan.finish else settings.kmax or MOST_SAMPLED
-    partition, chain = sample(settings.method, features, image.edges, plan, most, rng)
+def fit(survey: Survey, settings: Settings, sources: Sequence[int] | None) -> Model:
+    """Sample classes by dp, dp-mrf or rddcrp, and finish them as the default method would."""
+    features, partition, chain = _sample(survey.image, settings)
+    model = _finished(survey, _labels(features, _largest(features, partition)), settings, sources)
+    return replace(
+        model, notes=model.notes + _notes(chain, MOST_SAMPLED), sampled_k=chain.sampled_k
+    )
 
+
+def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
+    """Label an image with regions, textures or a raw sample, none of which a model describes."""
+    features, partition, chain = _sample(image, settings)
+    finish = Plan.of(image, settings, Scaling.of(image).planes).finish
     if settings.method == "ddcrp":
         from plic_cli.methods.dirichlet.regions import (
             cut_into_regions,
@@ -33,10 +45,9 @@ def segment(image: Image, settings: Settings, threads: int = 1) -> Segmentation:
             merge_touching,
         )
 
-        if plan.finish:
-            classes = group_tables(features.data, partition, rng)
-            uncapped = replace(settings, kmax=None, probabilities=False)
-            labels = _finished(image, uncapped, threads, features, classes).labels
+        if finish:
+            classes = group_tables(features.data, partition, np.random.default_rng(settings.seed))
+            labels = _by_pixel(image, replace(settings, kmax=None), threads, features, classes)
             regions = cut_into_regions(labels, image.edges)
         else:
             regions = _labels(features, partition)
@@ -44,23 +55,58 @@ def segment(image: Image, settings: Settings, threads: int = 1) -> Segmentation:
             regions = merge_touching(regions, features.codings, settings.kmax)
         return replace(_described(image, regions, settings), sampled_k=chain.sampled_k)
 
-    if plan.finish:
-        result = _finished(image, settings, threads, features, partition)
-    else:
-        result = describe(image, _labels(features, partition), settings)
-    notes = (f"the sampler reached its limit of {most} classes",) if chain.k[-1] == most else ()
-    return replace(result, sampled_k=chain.sampled_k, notes=result.notes + notes)
+    labels = (
+        _by_pixel(image, settings, threads, features, partition)
+        if finish
+        else _labels(features, partition)
+    )
+    notes = _notes(chain, MOST_SAMPLED if finish else settings.kmax or MOST_SAMPLED)
+    return replace(describe(image, labels, settings), sampled_k=chain.sampled_k, notes=notes)
+
+
+def _sample(image: Image, settings: Settings) -> tuple[Features, Array, Chain]:
+    scaling = Scaling.of(image)
+    rng = np.random.default_rng(settings.seed)
+    plan = Plan.of(image, settings, scaling.planes)
+    features = Features.of(image, scaling, plan, rng)
+    # A finish does better by merging spare classes than a sampler that is held to few.
+    most = MOST_SAMPLED if plan.finish else settings.kmax or MOST_SAMPLED
+    return features, *sample(settings.method, features, image.edges, plan, most, rng)
 
 
 def _finished(
+    survey: Survey, labels: Array, settings: Settings, sources: Sequence[int] | None = None
+) -> Model:
+    """Run the default method's search from the means of the survey's sampled classes."""
+    start = np.array(
+        [c.mean for c in summarise(survey.image, labels, int(labels.max())) if c.pixels]
+    )
+    capped = replace(settings, kmax=settings.kmax or MOST_FINISHED)
+    model = default.fit(survey, capped, start, sources)
+    table = tuple(replace(row, posterior=1.0) for row in model.table if row.chosen)
+    return replace(model, method=settings.method, table=table)
+
+
+def _by_pixel(
     image: Image, settings: Settings, threads: int, features: Features, classes: Array
-) -> Segmentation:
+) -> Array:
     if settings.features == "texture":
         from plic_cli.methods.dirichlet.texture import finish_textures
 
-        return describe(image, finish_textures(features, classes, settings.kmax), settings)
-    classes = keep_largest(features.data, classes, MOST_CLASSES)
-    return finish(image, _labels(features, classes), settings, threads)
+        return finish_textures(features, classes, settings.kmax)
+    survey = Survey.of(image)
+    lighting = Lighting.of(survey, settings.shading)
+    labels = survey.gather(_labels(features, _largest(features, classes)))
+    model = _finished(survey.corrected(lighting.removed), labels, settings)
+    return labelling.label(image, model, lighting, threads=threads)[0]
+
+
+def _largest(features: Features, classes: Array) -> Array:
+    return keep_largest(features.data, classes, MOST_CLASSES)
+
+
+def _notes(chain: Chain, most: int) -> tuple[str, ...]:
+    return (f"the sampler reached its limit of {most} classes",) if chain.k[-1] == most else ()
 
 
 def _labels(features: Features, partition: Array) -> Array:

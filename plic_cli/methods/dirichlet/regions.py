@@ -11,6 +11,7 @@ from plic_cli.engine.dirichlet.centres import draw_sample, fit_centres
 from plic_cli.engine.dirichlet.model import Histograms, renumber
 from plic_cli.engine.dirichlet.sites import Coding
 from plic_cli.engine.lloyd import nearest
+from plic_cli.engine.ward import merging_cost
 from plic_cli.types import Array
 
 TABLE_GROUPS = 16
@@ -58,9 +59,7 @@ def merge_touching(regions: Array, codings: Sequence[Coding], most: int) -> Arra
     def cost(a: int, b: int) -> float:
         """Ward's criterion, on the square roots of the histograms."""
         m, n = counts[a].sum(), counts[b].sum()
-        return float(
-            m * n / (m + n) * np.sum((np.sqrt(counts[a] / m) - np.sqrt(counts[b] / n)) ** 2)
-        )
+        return float(merging_cost(m, np.sqrt(counts[a] / m), n, np.sqrt(counts[b] / n)))
 
     queue = sorted((cost(a, b), a, b) for a, b in _touching(regions).tolist())
     while queue and count > most:

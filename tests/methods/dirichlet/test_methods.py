@@ -8,7 +8,7 @@ from plic_cli.engine.dirichlet.sites import Sites
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.methods.dirichlet import plan, texture
 from plic_cli.methods.dirichlet.plan import Plan
-from plic_cli.methods.dispatch import segment
+from plic_cli.pipeline import segment_image
 from plic_cli.settings import DIRICHLET_METHODS, Settings
 from plic_cli.types import Image
 from tests.mosaics import mosaic
@@ -23,7 +23,7 @@ def noisy(means, seed=0):
 
 def run(values, valid=None, edges=None, colour=False, **settings):
     image = Image(values if colour else values[..., None], valid, edges=edges)
-    return segment(image, Settings(**settings), 1)
+    return segment_image(image, Settings(**settings))
 
 
 def ari(result, truth):

@@ -1,0 +1,194 @@
+"""Smooth away noise but not edges, by as much as the noise around each pixel calls for.
+
+Every step treats all directions alike and looks only at nearby pixels, so a mirrored image gives
+the mirrored result, and a noisy class lends no noise to a quiet one. Arrays are flat, as in `rows`.
+"""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy import float32, uint64
+
+from plic_cli.engine import lattice
+from plic_cli.engine.field import Field
+from plic_cli.engine.jit import helper, kernel
+from plic_cli.types import Array
+
+RUN = uint64(lattice.RUN)
+LAGS = (1, 1, 2, 4)
+"""How far each pass reaches for its neighbours. Doubling covers a wide area in few passes."""
+TOLERANCE = 4
+"""Differences of up to this many times the local noise are averaged in the first pass."""
+DECAY = 3
+"""Each pass leaves about this many times less variance, and so tolerates less."""
+LEVEL_NOISE = 0.7
+"""The least noise, in steps between levels, so that sparse counts are smoothed like any others."""
+STEEPNESS = 2
+"""A pixel is half flat where it differs from its neighbours by the noise over this."""
+GRAIN_CAP = 4
+"""Times the ninth decile of the pixels' grain: the most that one of them counts for."""
+_FAR = float32(1e30)
+
+
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    values: Array
+    noise: Array
+    """About 0.6 of the deviation of white noise. Edges, ramps and lines add next to nothing."""
+    flatness: Array
+    """1 inside a class, falling towards 0 where values change by more than the noise."""
+    least_noise: float
+
+    @classmethod
+    def of(cls, field: Field) -> Self:
+        grid, mass, runs = field.lattice, field.mass, field.runs
+        noise, spare = np.zeros((2, grid.size), float32)
+        _grain(field.values, mass, runs, grid.steps[grid.weights > 0.5], noise)
+        # Hot pixels and the corners of steep edges have a vast grain, which is not noise.
+        some = noise[:: field.count >> 16 | 1]
+        if some.any():
+            np.minimum(noise, GRAIN_CAP * np.quantile(some[some > 0], 0.9), out=noise)
+        for lag in LAGS[1:]:
+            for stride, stretch in zip(grid.strides, grid.stretch, strict=True):
+                _blur(noise, mass, runs, uint64(lag * stride), float32(1 / 3 / stretch**2), spare)
+                noise, spare = spare, noise
+        least = float32(LEVEL_NOISE * np.linalg.norm(field.scaling.step))
+        variance = noise**2 + least**2
+
+        values, target = np.zeros((2, *field.values.shape), float32)
+        _clip_to_neighbours(field.values, mass, runs, grid.steps, values)
+        for done, lag in enumerate(LAGS):
+            steps, reach = grid.steps * uint64(lag), float32(TOLERANCE**2 / DECAY**done)
+            _bilateral(values, mass, runs, steps, grid.weights**2, variance, reach, target)
+            values, target = target, values
+        flatness = mass * variance / (variance + STEEPNESS**2 * roughness(field, values, 1))
+        return cls(values, noise, flatness, float(least))
+
+
+def roughness(field: Field, values: Array, lag: int) -> Array:
+    """Return each pixel's mean squared difference from its neighbours at a lag."""
+    grid, out = field.lattice, np.zeros(field.lattice.size, float32)
+    _roughness(values, field.mass, field.runs, grid.steps * uint64(lag), grid.weights**2, out)
+    return out
+
+
+@helper
+def _squared_distance(values: Array, at: uint64, other: uint64, out: Array) -> None:
+    for x in range(RUN):
+        out[x] = (values[0, other + x] - values[0, at + x]) ** 2
+    for c in range(1, len(values)):
+        for x in range(RUN):
+            out[x] += (values[c, other + x] - values[c, at + x]) ** 2
+
+
+@kernel
+def _grain(values: Array, mass: Array, runs: Array, steps: Array, out: Array) -> None:
+    """Give each pixel its least second difference in any direction, as along an edge."""
+    squares, least = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    for at in runs:
+        for x in range(RUN):
+            least[x] = _FAR
+        for step in steps:
+            before, after = at - step, at + step
+            for x in range(RUN):
+                squares[x] = 0 if mass[before + x] + mass[after + x] > 0 else _FAR
+            for c in range(len(values)):
+                for x in range(RUN):
+                    own = values[c, at + x]
+                    back = (values[c, before + x] - own) * mass[before + x]
+                    squares[x] += (back + (values[c, after + x] - own) * mass[after + x]) ** 2
+            for x in range(RUN):
+                least[x] = min(least[x], squares[x])
+        for x in range(RUN):
+            out[at + x] = np.sqrt(least[x] if least[x] < _FAR else float32(0)) * mass[at + x]
+
+
+@kernel
+def _blur(plane: Array, mass: Array, runs: Array, step: uint64, rate: float32, out: Array) -> None:
+    """Smooth along one axis. A rate of 1/3 averages three pixels."""
+    for at in runs:
+        before, after = at - step, at + step
+        for x in range(RUN):
+            own = plane[at + x]
+            back = (plane[before + x] - own) * mass[before + x]
+            out[at + x] = own + rate * (back + (plane[after + x] - own) * mass[after + x])
+
+
+@kernel
+def _clip_to_neighbours(values: Array, mass: Array, runs: Array, steps: Array, out: Array) -> None:
+    """Bring each pixel within the range of all its neighbours but the two most extreme.
+
+    That removes hot pixels, alone or in pairs, and keeps lines.
+    """
+    low, high = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    lowest, highest = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    for c in range(len(values)):
+        for at in runs:
+            for x in range(RUN):
+                low[x], lowest[x], high[x], highest[x] = _FAR, _FAR, -_FAR, -_FAR
+            for n in range(2 * len(steps)):
+                other = at + steps[n // 2] if n % 2 else at - steps[n // 2]
+                for x in range(RUN):
+                    value, absent = values[c, other + x], _FAR * (float32(1) - mass[other + x])
+                    low[x] = min(low[x], max(lowest[x], value + absent))
+                    lowest[x] = min(lowest[x], value + absent)
+                    high[x] = max(high[x], min(highest[x], value - absent))
+                    highest[x] = max(highest[x], value - absent)
+            for x in range(RUN):
+                own = values[c, at + x]
+                out[c, at + x] = min(max(own, low[x]), high[x]) if low[x] <= high[x] else own
+
+
+@kernel
+def _bilateral(
+    values: Array,
+    mass: Array,
+    runs: Array,
+    steps: Array,
+    weights: Array,
+    variance: Array,
+    reach: float32,
+    out: Array,
+) -> None:
+    """Average each pixel with the neighbours of like value, by Tukey's biweight."""
+    share, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    precision = np.empty(lattice.RUN, float32)
+    pull = np.empty((len(values), lattice.RUN), float32)
+    for at in runs:
+        for x in range(RUN):
+            total[x], precision[x] = 1, float32(1) / (reach * variance[at + x])
+        for c in range(len(values)):
+            for x in range(RUN):
+                pull[c, x] = 0
+        for n in range(2 * len(steps)):
+            other, weight = at + steps[n // 2] if n % 2 else at - steps[n // 2], weights[n // 2]
+            _squared_distance(values, at, other, share)
+            for x in range(RUN):
+                likeness = max(float32(1) - share[x] * precision[x], float32(0))
+                share[x] = likeness * likeness * weight * mass[other + x]
+                total[x] += share[x]
+            for c in range(len(values)):
+                for x in range(RUN):
+                    pull[c, x] += share[x] * (values[c, other + x] - values[c, at + x])
+        for c in range(len(values)):
+            for x in range(RUN):
+                out[c, at + x] = values[c, at + x] + pull[c, x] / total[x]
+
+
+@kernel
+def _roughness(
+    values: Array, mass: Array, runs: Array, steps: Array, weights: Array, out: Array
+) -> None:
+    squares, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    for at in runs:
+        for x in range(RUN):
+            total[x] = 1e-9
+        for n in range(2 * len(steps)):
+            other, weight = at + steps[n // 2] if n % 2 else at - steps[n // 2], weights[n // 2]
+            _squared_distance(values, at, other, squares)
+            for x in range(RUN):
+                out[at + x] += squares[x] * weight * mass[other + x]
+                total[x] += weight * mass[other + x]
+        for x in range(RUN):
+            out[at + x] *= mass[at + x] / total[x]

@@ -1,0 +1,212 @@
+"""A sparse histogram of denoised pixels, and what cutting it along a line would give."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy import float32, int32, int64
+
+from plic_cli.engine.denoising import Denoised
+from plic_cli.engine.field import Field
+from plic_cli.engine.jit import helper, kernel
+from plic_cli.types import Array
+
+PLACES = 128
+"""The cuts that are tried along a line."""
+_ONE = 127 << 23  # the bits of 1.0. Those of a larger float rise like its logarithm
+_FINEST, _COLOUR_BIN = 10, 17  # bins of 2^-13 and 2^-6 in a plane's units, as shifts of the bits
+_KEYED_PLANES = 3
+_HOT = 8  # times the noise: a hot pixel adds no more than this to the residual
+_FARTHEST = 30  # deviations from the mean: what lies beyond shares the end of the line
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The occupied bins. All but `count` and `flat` are means over a bin's pixels."""
+
+    count: Array
+    flat: Array
+    """The sum of the pixels' flatness: a count of those that lie inside a class."""
+    noise: Array
+    """That of the flat pixels."""
+    width: Array
+    """Of the bin itself."""
+    grain: Array
+    """The log of the noise. For grey images the bins tell it apart; for colour it is 0."""
+    residual: Array
+    """The square of what denoising took away."""
+    level: Array
+    """Shape (bins, planes)."""
+
+    @classmethod
+    def of(cls, field: Field, denoised: Denoised) -> tuple[Self, Array]:
+        """Return the histogram, and each pixel's bin from 1."""
+        planes, slots = len(field.values), 2 * min(field.count, 1 << 20) + 1
+        sums, bins = np.zeros((field.count, 6 + planes)), np.zeros(field.lattice.size, int32)
+        used = _tally(
+            field.values,
+            denoised.values,
+            denoised.noise,
+            denoised.flatness,
+            float32(denoised.least_noise),
+            np.zeros((slots + field.count // 2, 2), int64),
+            sums,
+            bins,
+        )
+        count, flat, noise, *rest = sums[:used].T.copy()
+        width, grain, residual, *level = rest / count
+        level = np.stack(level, 1)
+        return cls(count, flat, noise / flat, width, grain, residual, level), bins
+
+
+class Profile(NamedTuple):
+    """For each cut along a line. Densities are of flat pixels, and err towards no dip at all."""
+
+    place: Array
+    valley: Array
+    """The log of the lower of the two sides' peaks over the density at the cut."""
+    dent: Array
+    """How far the log density at the cut lies below the chord between the two sides' means."""
+    scatter: Array
+    """The sum of squares between the two sides: what Ward's criterion weighs."""
+    flat_scatter: Array
+    """The same among the flat pixels, as if all were flat."""
+    lesser: Array
+    """Which side has the lower peak: -1 or 1."""
+    fewest: Array
+    """The pixels on the smaller side."""
+
+    @classmethod
+    def of(
+        cls, along: Array, count: Array, flat: Array, blur: Array, smoothing: float, doubt: float
+    ) -> Self:
+        """Smooth by a share of the gap between the sides, but by no less than the bins' `blur`.
+
+        `doubt` is what the square root of a count may be off by.
+        """
+        out = np.zeros((7, PLACES - 1))
+        _profile(along, count, flat, blur, smoothing, doubt, out)
+        return cls(*out)
+
+
+@helper
+def _logarithmic(value: float32) -> int64:
+    """Return an integer that follows a value closely near 0, and its logarithm far away."""
+    size = int64(float32(float32(1) + abs(value)).view(int32)) - _ONE
+    return size if value >= 0 else -size
+
+
+@kernel
+def _tally(
+    raw: Array,
+    values: Array,
+    noise: Array,
+    flatness: Array,
+    least_noise: float32,
+    table: Array,
+    sums: Array,
+    bins: Array,
+) -> int:
+    """Add each pixel to its bin, which a hash table finds; return how many bins are in use.
+
+    Grey bins are about a tenth of the local noise wide, so they resolve dim and bright alike.
+    """
+    planes, used, slots = len(values), 0, np.uint64(len(table))
+    for i in range(np.uint64(len(bins))):
+        flat = flatness[i]
+        if flat <= 0:
+            continue
+        grain, shift, key, size = 0.0, int64(_COLOUR_BIN), int64(0), float32(0)
+        if planes == 1:
+            bits = int64(float32(noise[i] + least_noise / 4).view(int32))
+            grain, key = (bits - _ONE) * (np.log(2) / (1 << 23)), bits >> 21
+            shift = max((bits >> 23) - 127 + 23 - 3, int64(_FINEST))
+        for c in range(min(planes, _KEYED_PLANES)):
+            key = (key << 20) + ((_logarithmic(values[c, i]) + (int64(1) << shift - 1)) >> shift)
+            size = max(size, abs(values[c, i]))
+        slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * slots
+        slot >>= np.uint64(32)
+        while table[slot, 1] and table[slot, 0] != key:
+            slot = (slot + np.uint64(1)) % slots
+        if not table[slot, 1]:
+            used += 1
+            table[slot, 0], table[slot, 1] = key, used
+        bins[i] = table[slot, 1]
+        row = np.uint64(bins[i] - 1)
+        sums[row, 0] += 1
+        sums[row, 1] += flat
+        sums[row, 2] += flat * noise[i]
+        sums[row, 3] += (1 + size) * (int64(1) << shift) / (1 << 23)
+        sums[row, 4] += grain
+        for c in range(planes):
+            sums[row, 5] += min(abs(raw[c, i] - values[c, i]), _HOT * (noise[i] + least_noise)) ** 2
+            sums[row, 6 + c] += values[c, i]
+    return used
+
+
+@kernel
+def _profile(
+    along: Array, count: Array, flat: Array, blur: Array, smoothing: float, doubt: float, out: Array
+) -> None:
+    low, high, total, mean, square = along[0], along[0], 0.0, 0.0, 0.0
+    for i in range(len(along)):
+        low, high, gap = min(low, along[i]), max(high, along[i]), along[i] - along[0]
+        total, mean, square = total + flat[i], mean + flat[i] * gap, square + flat[i] * gap * gap
+    reach = _FARTHEST * np.sqrt(max(square / total - (mean / total) ** 2, 0.0))
+    mean = along[0] + mean / total
+    low, high = max(low, mean - reach), min(high, mean + reach)
+    if high - low < 1e-12:
+        return
+    gain = (PLACES - 1) / (high - low)
+    # Running sums give each side's means, and twice over they give a triangular smoothing.
+    below, ramp = np.zeros((PLACES, 5)), np.zeros(3 * PLACES + 2)
+    for i in range(len(along)):
+        x = (along[i] - low) * gain
+        inside = min(max(x, 0.0), PLACES - 1.0)
+        j = int(inside)
+        ramp[PLACES + 1 + j] += flat[i] * (j + 1 - inside)
+        ramp[PLACES + 2 + j] += flat[i] * (inside - j)
+        j = int(inside + 0.5)
+        below[j, 0] += count[i]
+        below[j, 1] += count[i] * x
+        below[j, 2] += flat[i]
+        below[j, 3] += flat[i] * x
+        below[j, 4] += flat[i] * blur[i] * gain
+    for j in range(1, PLACES):
+        for column in range(5):
+            below[j, column] += below[j - 1, column]
+    for _ in range(2):
+        for j in range(1, len(ramp)):
+            ramp[j] += ramp[j - 1]
+
+    root, whole = np.empty(PLACES), below[PLACES - 1]
+    for cut in range(PLACES - 1):
+        part = below[cut]
+        n, m, f, g = part[0], whole[0] - part[0], part[2], whole[2] - part[2]
+        if min(n, m) < 1 or min(f, g) <= 0:
+            continue
+        a, b = part[3] / f, (whole[3] - part[3]) / g
+        least = (part[4] / f + (whole[4] - part[4]) / g) / 2
+        width = min(max(np.sqrt((smoothing * (b - a)) ** 2 + least**2), 1.5), PLACES - 2.0)
+        near = np.uint64(width)
+        rest, left, right = width - near, 0.0, 0.0
+        for j in range(np.uint64(PLACES)):
+            up, down, one = np.uint64(PLACES) + j + near, np.uint64(PLACES) + j - near, np.uint64(1)
+            inner, outer = ramp[up] + ramp[down], ramp[up + one] + ramp[down - one]
+            bend = (1 - rest) * inner + rest * outer - 2 * ramp[np.uint64(PLACES) + j]
+            root[j] = np.sqrt(max(bend / width, 0.0))
+        for j in range(cut + 1):
+            left = max(left, root[j])
+        for j in range(cut + 1, PLACES):
+            right = max(right, root[j])
+        floor = np.log((root[cut] + root[cut + 1]) / 2 + doubt)
+        out[4, cut] = f * g / (f + g) ** 2 * (n + m) * ((b - a) / gain) ** 2
+        at_a = np.log(max(root[int(min(max(a + 0.5, 0.0), PLACES - 1.0))], doubt))
+        at_b = np.log(max(root[int(min(max(b + 0.5, 0.0), PLACES - 1.0))], doubt))
+        share = min(max((cut + 0.5 - a) / (b - a), 0.0), 1.0)
+        out[0, cut] = low + (cut + 0.5) / gain
+        out[1, cut] = 2 * (np.log(max(min(left, right) - doubt, 1e-9)) - floor)
+        out[2, cut] = 2 * (at_a + share * (at_b - at_a) - floor)
+        out[3, cut] = n * m / (n + m) * (((whole[1] - part[1]) / m - part[1] / n) / gain) ** 2
+        out[5, cut] = 1 if left > right else -1
+        out[6, cut] = min(n, m)

@@ -1,0 +1,92 @@
+"""From a model and an image to a result: light, label, and describe."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from plic_cli.engine.field import Field
+from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.scaling import spread_sample
+from plic_cli.errors import ImageError
+from plic_cli.methods import scoring
+from plic_cli.methods.grids import lattices
+from plic_cli.methods.summary import arrange, summarise
+from plic_cli.model import labelling
+from plic_cli.model.lighting import Lighting
+from plic_cli.model.model import Model
+from plic_cli.model.survey import Survey
+from plic_cli.settings import DIRICHLET_METHODS, Settings
+from plic_cli.types import Array, Image, Score, Segmentation
+
+FAR = 5
+"""Deviations from every class. A model does not describe an image that lies mostly so far."""
+_WEAKER = (0.5, 0.25, 0)  # shares of phi to try, until every class keeps some pixels
+
+
+def shared(
+    image: Image, model: Model, lighting: Lighting, settings: Settings, threads: int
+) -> Segmentation:
+    """Label an image with classes that keep their numbers, whether it has them or not."""
+    labels, planes = labelling.label(image, model, lighting, settings.probabilities, threads)
+    return Segmentation(
+        labels,
+        model.k,
+        model.phi if model.k > 1 else None,
+        summarise(image, labels, model.k),
+        model.table,
+        model.neighbours,
+        model.notes,
+        planes,
+        shading_range=lighting.shading.depth if lighting.shading else None,
+        gain=lighting.gain,
+        sampled_k=model.sampled_k,
+    )
+
+
+def own(
+    image: Image, model: Model, lighting: Lighting, settings: Settings, threads: int
+) -> Segmentation:
+    """Label the image that a model was fitted to. No class is empty, and their means rise."""
+    result = shared(image, model, lighting, settings, threads)
+    for share in _WEAKER if settings.phi is None else ():
+        if all(each.pixels for each in result.classes):
+            break
+        result = shared(image, replace(model, phi=share * model.phi), lighting, settings, threads)
+    return arrange(result)
+
+
+def scored(survey: Survey, model: Model) -> tuple[Score, ...]:
+    """Score a model on an image that it was not fitted to, or refuse the image with the cause."""
+    part = Survey.of(survey.image, scoring.SCORED_PIXELS).image
+    _check_described(part, model)
+    field = Field.of(part, model.scaling, Lattice(part.shape, part.spacing, model.neighbours))
+    labels = labelling.relax(field, model)[0]
+    row = scoring.score(field, labels, field.valid, model.gaussians, model.phi)
+    return scoring.conclude([replace(row, mmic=scoring.mmic(field, model.gaussians))], model.k)
+
+
+def one_class(image: Image, settings: Settings) -> Segmentation:
+    """One class and no scores, where there is nothing to explain."""
+    labels = np.ones(image.shape, np.uint8) if image.valid is None else image.valid.astype(np.uint8)
+    others = [] if settings.method in DIRICHLET_METHODS else [k for k in settings.ks if k > 1]
+    table = (Score(1, chosen=True), *(Score(k, status="empty") for k in others))
+    planes = labels[None].astype(np.float32) if settings.probabilities else None
+    classes, neighbours = summarise(image, labels, 1), lattices(image, settings)[0].neighbours
+    notes = ("the image is blank: it has only one value",) if labels.any() else ()
+    return Segmentation(labels, 1, None, classes, table, neighbours, notes, planes)
+
+
+def _check_described(image: Image, model: Model) -> None:
+    pixels = spread_sample(image, 1 << 12).astype(float)
+    present = [each for each in model.classes if each.pixels]
+    means, deviations = (np.array([getattr(c, name) for c in present]) for name in ("mean", "sd"))
+    least = np.ptp(means, axis=0) / 100 + np.abs(means).max(axis=0) * 1e-9 + 1e-300
+    with np.errstate(over="ignore"):
+        gaps: Array = ((pixels[:, None] - means) / np.maximum(deviations, least)) ** 2
+    far = float(np.mean(gaps.mean(axis=-1).min(axis=1) > FAR**2))
+    if far > 0.5:
+        raise ImageError(
+            f"the model does not suit this image: {far:.0%} of its values lie far from every class"
+            f" (it spans {pixels.min():g} to {pixels.max():g}; the class means span"
+            f" {means.min():g} to {means.max():g})"
+        )

@@ -1,0 +1,48 @@
+"""From groups of histogram bins to the densities that label pixels."""
+
+import numpy as np
+
+from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.scaling import Scaling
+from plic_cli.methods.default.cuts import GRAINIER
+from plic_cli.methods.default.tree import Groups, Tree
+from plic_cli.types import Array
+
+OWN_SPREAD = 0.2
+"""How far each class's variance moves from the common one towards its own, in logs. With the
+common one, a border falls halfway between two levels, which is where a blurred edge really is."""
+
+
+def ordered(tree: Tree, groups: Groups, scaling: Scaling) -> Groups:
+    """Sort groups by their mean over the channels."""
+    brightness = tree.moments(groups)[1] @ scaling.brightness[0]
+    return [groups[index] for index in np.argsort(brightness, kind="stable")]
+
+
+def gaussians(tree: Tree, groups: Groups, step: Array) -> Gaussians:
+    """Return round densities: the planes are whitened, so noise is alike in all of them."""
+    histogram = tree.histogram
+    counts, means = tree.moments(groups)
+    variances = np.empty(len(groups))
+    for c, (group, mean) in enumerate(zip(groups, means, strict=True)):
+        squares = ((histogram.level[group.bins] - mean) ** 2).sum(axis=1)
+        variances[c] = (
+            group.count @ (squares + histogram.residual[group.bins]) / counts[c] / len(step)
+        )
+    if len(groups) > 1 and (variances > 1e-20).any():
+        variances = _tempered(means, np.maximum(variances, (step**2).mean() / 12))
+    return Gaussians(counts, means, variances[:, None, None] * np.eye(len(step)), step)
+
+
+def _tempered(means: Array, variances: Array) -> Array:
+    """Bring each variance near to those of the classes that it competes with."""
+    squares = ((means[:, None] - means) ** 2).sum(axis=-1) + 1e-30
+    np.fill_diagonal(squares, np.inf)
+    np.fill_diagonal(squares, squares.min(axis=1))
+    common = (variances / squares).sum(axis=1) / (1 / squares).sum(axis=1)
+    # Classes of one level can be told apart by their own variances alone.
+    twins = (squares < np.maximum(variances[:, None], variances)) & (
+        variances[:, None] > GRAINIER * variances
+    )
+    own = np.where(twins.any(axis=0) | twins.any(axis=1), 1, OWN_SPREAD)
+    return np.asarray(variances**own * common ** (1 - own))

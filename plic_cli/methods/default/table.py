@@ -1,0 +1,79 @@
+"""Phi, PLIC and MMIC for each level of the tree, as the paper defines them."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from plic_cli.engine import mixture
+from plic_cli.engine.field import Field, tally
+from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.lattice import RUN, Lattice
+from plic_cli.methods import scoring
+from plic_cli.methods.default.tree import Groups
+from plic_cli.types import Array, Score
+
+MOST_PULL = 12
+"""Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
+_SCORED_RUNS = 64
+_PHI_RUNS = 1024  # for the phi that the labels will depend on
+
+
+class Scorer:
+    """Scores every K on the same runs of pixels, spread evenly over the survey."""
+
+    def __init__(
+        self, field: Field, bins: Array, lattices: list[Lattice], phi: float | None
+    ) -> None:
+        self.field, self.bins, self.lattices, self.phi = (
+            replace(field, lattice=lattices[0]),
+            bins,
+            lattices,
+            phi,
+        )
+        # Neighbourhoods differ in fine detail, so comparing them takes more of it.
+        self.sweeps = 1 if len(lattices) == 1 else 5
+        self.runs = _thinned(field.runs, _SCORED_RUNS)
+        pixels = (self.runs[:, None] + np.arange(RUN, dtype=np.uint64)).ravel().astype(int)
+        self.pixels = pixels[field.valid[pixels]]
+        self.scored = np.zeros_like(field.valid)
+        self.scored[self.pixels] = True
+        self.values = field.values.take(self.pixels, axis=1)
+        self.part = self.field.only(self.scored)
+        self.points = mixture.Points.of(self.part)
+
+    def choose_lattice(self, groups: Groups) -> None:
+        """Keep the neighbourhood under which these classes have the highest PLIC."""
+
+        def plic(lattice: Lattice) -> float:
+            self.field, self.part = (replace(f, lattice=lattice) for f in (self.field, self.part))
+            return self.score(groups).plic or 0
+
+        if len(self.lattices) > 1:
+            plic(max(self.lattices, key=plic))
+
+    def score(self, groups: Groups, closely: bool = False) -> Score:
+        k, owners = len(groups), np.zeros(1 + sum(len(group.bins) for group in groups), np.uint16)
+        for label, group in enumerate(groups, 1):
+            owners[group.bins + 1] = label
+        labels, field = owners.take(self.bins), self.field
+        runs = field.runs if closely else self.runs
+        origins, sums, _ = tally(self.values, labels[self.pixels], k)
+        found, phi = Gaussians.from_sums(origins, sums, field.scaling.step), self.phi or 0
+
+        def estimate(start: float) -> float:
+            return field.phi(labels, k, field.valid, start, _thinned(runs, _PHI_RUNS), MOST_PULL)
+
+        if k > 1 and self.phi is None:
+            phi = estimate(1)
+        # ICM gives back the detail that denoising took, and with it the true phi.
+        for _ in range(self.sweeps if k > 1 else 0):
+            field.icm(labels, found.classes, phi, (origins, sums), runs)
+            phi = estimate(phi) if self.phi is None else phi
+            found = Gaussians.from_sums(*tally(self.values, labels[self.pixels], k)[:2], found.step)
+        row = scoring.score(self.part, labels, self.scored, found, phi)
+        marginal = scoring.marginal(self.points, found)
+        return replace(row, mmic=scoring.mmic(self.part, marginal))
+
+
+def _thinned(runs: Array, count: int) -> Array:
+    return runs[:: len(runs) // count | 1].copy()

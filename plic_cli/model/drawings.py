@@ -1,0 +1,38 @@
+"""An image of a few values, each of which forms regions or lines, has no noise to remove."""
+
+import numpy as np
+
+from plic_cli.engine.field import Field
+from plic_cli.engine.histogram import Histogram
+from plic_cli.types import Array
+
+MOST_LEVELS = 16
+LINE = 0.2
+"""The share of like neighbours below which a value is scattered. A thin line has a quarter."""
+_HANDFUL = 9  # pixels: too few to be the scatter of noise
+
+
+def levels(field: Field) -> tuple[Histogram, Array] | None:
+    """Return a bin for each level and each pixel's bin, or None if the field is no drawing."""
+    pixels = np.flatnonzero(field.valid)
+    if len(np.unique(field.values[0, pixels[:: len(pixels) // 1000 | 1]])) > MOST_LEVELS:
+        return None
+    bins, left = np.zeros(field.lattice.size, np.int32), field.valid.copy()
+    values: list[Array] = []
+    while left.any():
+        if len(values) == MOST_LEVELS:
+            return None
+        values.append(field.values[:, left.argmax()])
+        same = left & (field.values == values[-1][:, None]).all(axis=0)
+        bins[same] = len(values)
+        left &= ~same
+    own, like, known = bins[pixels], np.zeros(len(values) + 1), np.zeros(len(values) + 1)
+    for step in field.lattice.steps.astype(int):
+        for other in (bins[pixels + step], bins[pixels - step]):
+            like += np.bincount(own, other == own)
+            known += np.bincount(own, other > 0)
+    count = np.bincount(own)[1:].astype(float)
+    if ((like < LINE * known)[1:] & (count > _HANDFUL)).any():
+        return None
+    none = np.zeros(len(count))
+    return Histogram(count, count, none, none, none, none, np.array(values, float)), bins

@@ -1,0 +1,69 @@
+"""Gain: how much brighter one image is than others of its kind, seen from their histograms."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from plic_cli.engine.scaling import spread_sample
+from plic_cli.types import Array, Image
+
+QUANTILES = 256
+SAME = 0.015
+"""In the log of the gain: histograms that match this near to a gain of 1 need none."""
+LIKELIER = 2.5
+"""How many times better another gain must match, to be preferred to that."""
+_BIN = 0.005  # in the log of the brightness
+_SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
+
+
+def brightness(image: Image) -> Array | None:
+    """Return quantiles of the mean over the channels, or None if a gain would mean nothing."""
+    levels = spread_sample(image, 1 << 16).mean(axis=1, dtype=float)
+    if (
+        image.calibrated
+        or np.mean(levels < 0) > _SIGNED
+        or not (levels > 0).any()
+        or not np.ptp(levels)
+    ):
+        return None
+    levels = np.sort(levels[levels > 0])
+    return levels[(2 * np.arange(QUANTILES) + 1) * len(levels) // (2 * QUANTILES)]
+
+
+def gain(own: Array, usual: Array) -> float:
+    """Return the factor that best lays the usual histogram over an image's own.
+
+    The match is Bhattacharyya's, which cares where the peaks are more than how high.
+    """
+    (ours, start), (theirs, their_start) = _root_histogram(own), _root_histogram(usual)
+    match = np.correlate(ours, theirs, "full")
+    logs = (np.arange(len(match)) - len(theirs) + 1 + start - their_start) * _BIN
+    peaks = (match >= np.roll(match, 1)) & (match >= np.roll(match, -1))
+    if (LIKELIER * match[peaks & (np.abs(logs) <= SAME)] >= match.max()).any():
+        return 1.0
+    return float(np.exp(logs[match.argmax()]))
+
+
+def aligned(each: Sequence[Array]) -> tuple[list[float], Array]:
+    """Return the gain of each image of a study, and the usual brightness that they refer to."""
+    usual = sorted(each, key=np.median)[len(each) // 2]
+    for _ in range(2):
+        gains = [gain(own, usual) for own in each]
+        pooled = np.sort(np.concatenate([own / g for own, g in zip(each, gains, strict=True)]))
+        usual = pooled[len(each) // 2 :: len(each)]
+    return gains, usual
+
+
+def _root_histogram(quantiles: Array) -> tuple[Array, int]:
+    """Return the square root of a smooth histogram of logs, and the number of its first bin."""
+    logs = np.log(quantiles) / _BIN
+    # Each quantile is spread as wide as its neighbours are far, so peaks and tails both are smooth.
+    steps = np.abs(logs[:, None] - logs)
+    widths = np.maximum(np.sort(steps, axis=1)[:, QUANTILES // 16], 1)
+    same = np.unique(logs)
+    if len(same) > 1:  # whole numbers must not match by their gaps
+        widths = np.maximum(widths, np.interp(logs, same, np.gradient(same)).clip(max=40) / 2)
+    start, stop = int((logs - 3 * widths).min()) - 1, int((logs + 3 * widths).max()) + 2
+    distances = (np.arange(start, stop) - logs[:, None]) / widths[:, None]
+    density = (np.exp(-0.5 * np.minimum(distances**2, 99)) / widths[:, None]).sum(axis=0)
+    return np.sqrt(density / density.sum()), start

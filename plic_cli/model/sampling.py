@@ -1,0 +1,130 @@
+"""Choose the tiles that stand for a large image, by a pass over all of its pixels."""
+
+import math
+from collections.abc import Iterator
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from plic_cli.engine.scaling import spread_sample
+from plic_cli.model import tiles
+from plic_cli.model.tiles import Window
+from plic_cli.types import Array, Image
+
+_BLOCK_PIXELS = 1 << 21  # read at a time
+_CELL = 4  # pixels along each of the last two axes that are averaged to see what a tile holds
+_LEVELS = 24  # between the first block's extreme percentiles; as many again lie beyond them
+_VIEWS = 3  # principal components of the channels
+_ENOUGH_CELLS = 24  # at one level, for a class there to be found
+
+
+def choose_tiles(image: Image, box: Window, pixels: int, tile: int) -> list[Window]:
+    """Return tiles with about so many valid pixels, in which every level has its due share.
+
+    The tiles are ranked by brightness and taken at even steps. Then those join that hold levels
+    which the others lack, so a class that only one corner has is among them.
+    """
+    shape = np.array(tiles.block_shape(tiles.sides(box), tile))
+    ruler = _Ruler(image)
+    corners, counts, brightness, seen = [], [], [], 0
+    richest, holdings = np.zeros(ruler.bins, int), np.zeros((ruler.bins, ruler.bins), np.float32)
+    for block in _blocks(box, shape):
+        places, valid, contents = _contents(tiles.crop(image, block), shape, ruler)
+        best = contents.argmax(axis=0)
+        better = contents[best].diagonal() > holdings.diagonal()
+        richest[better] = best[better] + seen
+        holdings[better] = contents[best[better]]
+        corners.append(places + [part.start for part in block])
+        counts.append(valid)
+        seen += len(valid)
+        first = contents[:, : 2 * _LEVELS]
+        brightness.append(first @ np.arange(2 * _LEVELS) / np.maximum(first.sum(axis=1), 1))
+    corner, count = np.concatenate(corners), np.concatenate(counts)
+
+    def window(index: int) -> Window:
+        ends = np.minimum(corner[index] + shape, [part.stop for part in box])
+        return tuple(map(slice, corner[index].tolist(), ends.tolist()))
+
+    order = np.flatnonzero(count)
+    order = order[np.argsort(np.concatenate(brightness)[order], kind="stable")]
+    wanted = max(2, min(len(order) * pixels // int(count.sum()), 4 * pixels // tile))
+    chosen = set(order[(2 * np.arange(wanted) + 1) * len(order) // (2 * wanted)].tolist())
+    sample = tiles.join([tiles.crop(image, window(i)).values for i in chosen], len(shape))
+    lacking = _ENOUGH_CELLS - _contents(Image(sample), np.array(sample.shape[:-1]), ruler)[2][0]
+    for _ in range(math.ceil(wanted / 4)):
+        novelty = np.minimum(holdings, lacking.clip(0)).sum(axis=1)
+        novelty[np.isin(richest, list(chosen))] = 0
+        if not novelty.any():
+            break
+        chosen.add(int(richest[novelty.argmax()]))
+        lacking = lacking - holdings[novelty.argmax()]
+    return [window(index) for index in sorted(chosen)]
+
+
+class _Ruler:
+    """Sorts mean values into levels along the directions in which the image varies most."""
+
+    def __init__(self, image: Image) -> None:
+        pixels = spread_sample(image, 1 << 12).astype(float)
+        self.centre = np.quantile(pixels, 0.5, axis=0, method="lower")
+        directions = np.sign(pixels - self.centre)  # unlike values, outliers cannot swamp these
+        axes = np.linalg.eigh(directions.T @ directions)[1][:, ::-1][:, :_VIEWS]
+        low, high = np.percentile((pixels - self.centre) @ axes, [0.5, 99.5], axis=0)
+        self.gain = _LEVELS / np.maximum(high - low, 1e-300)
+        self.axes, self.low, self.bins = axes, low, 2 * _LEVELS * len(low)
+
+    def levels(self, cells: Array) -> Array:
+        along = np.tensordot(cells - self.centre, self.axes, 1)
+        return np.asarray(((along - self.low) * self.gain + _LEVELS / 2).clip(0, 2 * _LEVELS - 1))
+
+
+def _blocks(box: Window, tile: Array) -> Iterator[Window]:
+    """Yield windows of whole tiles, long in the last axes, as files store them."""
+    shape = tile.copy()
+    for axis in reversed(range(len(tile))):
+        shape[axis] *= max(
+            1, min(-(-tiles.sides(box)[axis] // tile[axis]), _BLOCK_PIXELS // shape.prod())
+        )
+    starts = (range(part.start, part.stop, side) for part, side in zip(box, shape, strict=True))
+    for corner in product(*starts):
+        ends = np.minimum(corner + shape, [part.stop for part in box])
+        yield tuple(map(slice, corner, ends.tolist()))
+
+
+def _contents(block: Image, tile: Array, ruler: _Ruler) -> tuple[Array, Array, Array]:
+    """Return each tile's corner, its valid pixels, and a histogram of its even cells."""
+    grid = -(-np.array(block.shape) // tile)
+    corners = np.indices(tuple(grid)).reshape(len(grid), -1).T * tile
+    counts = np.minimum(tile, block.shape - corners).prod(axis=1)
+    if block.valid is not None:
+        counts = block.valid
+        for axis, side in enumerate(tile):
+            counts = np.add.reduceat(counts, range(0, block.shape[axis], side), axis, np.int32)
+    with np.errstate(all="ignore"):
+        cells, size = _cell_means(block)
+        levels = ruler.levels(cells)
+        # A cell on an edge counts for nothing, since its level need not be any class's.
+        even = sum(np.abs(levels - np.roll(levels, 1, axis)) for axis in (-2, -3)) < 4
+        bins = np.nan_to_num(levels).astype(int) + np.arange(0, ruler.bins, 2 * _LEVELS)
+    index = np.ix_(
+        *(np.arange(n) * s // t for n, s, t in zip(cells.shape, size, tile, strict=False))
+    )
+    bins += ruler.bins * np.expand_dims(np.ravel_multi_index(index, tuple(grid)), -1)
+    contents = np.bincount(bins[even], minlength=ruler.bins * len(corners))
+    return corners, counts.ravel(), contents.reshape(len(corners), -1)
+
+
+def _cell_means(block: Image) -> tuple[Array, list[int]]:
+    """Return the means, NaN for a cell that is not wholly valid, and a cell's shape."""
+    cells: Array = block.values.astype(np.result_type(block.values.dtype, np.float32))
+    if block.valid is not None:
+        cells[~block.valid] = np.nan
+    size = [1] * (len(block.shape) - 2) + [min(_CELL, side) for side in block.shape[-2:]]
+    for axis, side in zip((-3, -2), size[-2:], strict=True):
+        cells = np.moveaxis(cells, axis, 0)
+        stop = len(cells) // side * side
+        cells = np.moveaxis(
+            reduce(np.add, (cells[i:stop:side] for i in range(side))) / side, 0, axis
+        )
+    return cells, size

@@ -1,0 +1,78 @@
+"""The pixels that classes are fitted to: all of an image, tiles of a vast one, or of a study."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from plic_cli.engine.denoising import Denoised
+from plic_cli.engine.field import Field
+from plic_cli.engine.histogram import Histogram
+from plic_cli.engine.lattice import CLOSE_NEIGHBOURS, REACH, Lattice
+from plic_cli.model import drawings, tiles
+from plic_cli.model.channels import whitened_scaling
+from plic_cli.model.sampling import choose_tiles
+from plic_cli.model.tiles import Window
+from plic_cli.types import Array, Image
+
+SURVEY_PIXELS = 1 << 21
+_TILE_PIXELS = 1 << 10, 1 << 13  # the least and the most
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Windows of an image, side by side with invalid pixels between them."""
+
+    windows: Sequence[Window]
+    pieces: Sequence[Image]
+    box: Window
+    """What the windows stand for."""
+
+    @classmethod
+    def of(cls, image: Image, pixels: int = SURVEY_PIXELS) -> Self:
+        box = tiles.bounds(image)
+        size = math.prod(tiles.sides(box))
+        count = size if image.valid is None else np.count_nonzero(image.valid)
+        if count <= pixels and size <= 4 * pixels:
+            windows = [box]
+        else:
+            windows = choose_tiles(image, box, pixels, int(np.clip(pixels // 64, *_TILE_PIXELS)))
+        return cls(windows, [tiles.crop(image, window) for window in windows], box)
+
+    def corrected(self, correct: Callable[[Image, Window], Image]) -> Self:
+        pieces = [correct(*pair) for pair in zip(self.pieces, self.windows, strict=True)]
+        return self if pieces[0] is self.pieces[0] else replace(self, pieces=pieces)
+
+    @cached_property
+    def image(self) -> Image:
+        joined = tiles.side_by_side(self.pieces)
+        return replace(joined, values=np.ascontiguousarray(joined.values))
+
+    @cached_property
+    def field(self) -> Field:
+        image = self.image
+        lattice = Lattice(image.shape, image.spacing, CLOSE_NEIGHBOURS[len(image.shape)], REACH)
+        return Field.of(image, whitened_scaling(image), lattice)
+
+    @cached_property
+    def denoised(self) -> Denoised:
+        return Denoised.of(self.field)
+
+    @cached_property
+    def drawing(self) -> tuple[Histogram, Array] | None:
+        return drawings.levels(self.field)
+
+    def gather(self, array: Array) -> Array:
+        """Lay out anything else that is defined on the image in the same way."""
+        return tiles.join([array[window] for window in self.windows], len(self.box))
+
+    def locate(self, pixels: Array) -> tuple[Array, Array]:
+        """Return the piece that each pixel of the field is in, and its coordinates in the image."""
+        places = self.field.lattice.coordinates(pixels)
+        starts = np.cumsum([0, *(piece.shape[-1] + REACH for piece in self.pieces)])
+        piece = starts.searchsorted(places[:, -1], "right") - 1
+        places[:, -1] -= starts[piece]
+        return piece, places + np.array([[part.start for part in w] for w in self.windows])[piece]
