@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
 from plic_cli.methods import applying, dispatch, inputs, study
 from plic_cli.methods.summary import summarise
@@ -97,6 +98,33 @@ def segment_frames(
                 yield _finished(image, _alone(inputs.tidied(image), settings, threads), settings)
         except ImageError as error:
             yield error
+
+
+def segment_corrected(
+    images: Sequence[Image],
+    settings: Settings,
+    corrections: Sequence[Correction],
+    *,
+    model: Model | None = None,
+    threads: int = 1,
+) -> Iterator[Segmentation]:
+    """As `segment_frames`, with a person's corrections made before the smoothing and the region."""
+    from plic_cli.methods import correcting
+
+    def labelled(
+        frames: Sequence[Image], given: Settings, classes: Model | None = None
+    ) -> Iterator[Segmentation]:
+        for result in segment_frames(frames, given, model=classes, threads=threads):
+            if isinstance(result, ImageError):
+                raise result
+            yield result
+
+    plain = replace(settings.without_region(), smooth=False)
+    results = list(labelled(images, plain, model))
+    results = correcting.corrected(images, results, corrections, plain, labelled, model is not None)
+    shared = correcting.pooled(each for result in results for each in result.classes)
+    for image, result in zip(images, results, strict=True):
+        yield _finished(image, result, settings, tuple(shared.values()) if len(images) > 1 else ())
 
 
 def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator[Segmentation]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from numbers import Integral
 
 from plic_cli.errors import UsageError
@@ -151,6 +151,9 @@ class Settings:
         _within("sweeps", self.sweeps, 1, 100_000)
         _within("decay-scale", self.decay_scale, 0.1, 100)
         _within("link-distance", self.link_distance, 1, 8)
+
+    def without_region(self) -> "Settings":
+        return replace(self, roi=None, keep=None, fill_holes=False)
 
     @property
     def roi_labels(self) -> tuple[int, ...]:

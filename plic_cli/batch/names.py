@@ -6,11 +6,25 @@ from plic_cli.batch.inputs.items import Item, key_of
 from plic_cli.batch.plan import is_gone
 from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.guard import TOP_NAMES
-from plic_cli.batch.store.kinds import ASIDE_FOLDER, OWN_FOLDER, PAGES_FOLDER, SETTINGS_FILE
+from plic_cli.batch.store.kinds import (
+    ASIDE_FOLDER,
+    CORRECTIONS_FILE,
+    OWN_FOLDER,
+    PAGES_FOLDER,
+    SETTINGS_FILE,
+)
 from plic_cli.batch.store.records import Head, Records
 
 RESERVED = tuple(
-    f"{name}/" for name in (OWN_FOLDER, ASIDE_FOLDER, PAGES_FOLDER, SETTINGS_FILE, *TOP_NAMES)
+    f"{name}/"
+    for name in (
+        OWN_FOLDER,
+        ASIDE_FOLDER,
+        PAGES_FOLDER,
+        SETTINGS_FILE,
+        CORRECTIONS_FILE,
+        *TOP_NAMES,
+    )
 )
 
 

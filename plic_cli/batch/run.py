@@ -86,10 +86,11 @@ class Run:
         self._out = Path(os.path.realpath(batch.out))
         self._records = Records(self._out, task.kind)
         self._settings = task.settings() | batch.read.as_settings()
-        self._key = settings_key(self._settings)
+        self._common_key = settings_key(self._settings)
         self._planner = Planner(self._out, self._records, batch.force)
         self._refusals = Refusals(self._records)
-        self._stamps: dict[str, tuple[str, str]] = {}
+        self._begun: dict[str, Head] = {}
+        """For each job under way, the state of its source and settings when it began."""
         self._standing: dict[str, str] = {}
         """By name, the state in which each source with good results is tallied."""
         self._vanished: list[Head] = []
@@ -157,7 +158,7 @@ class Run:
                     self._fail(item.location, self._refusals.refuse(item, folders[item.name]))
                 continue
             check_companions(item, self._out, self._task.kind)
-            need = self._planner.need(item, self._key)
+            need = self._planner.need(item, self._key(item.name))
             if need is Need.NAME or item.name.startswith(RESERVED):
                 self._refuse_name(item)
                 continue
@@ -199,7 +200,7 @@ class Run:
         except OSError as error:
             self._record_failure(item, item.problem or cause_of(error))
         else:
-            need = self._planner.need(item, self._key)
+            need = self._planner.need(item, self._key(item.name))
             if need is Need.NAME:
                 self._refuse_name(item)
             elif old and need in STANDING:
@@ -209,30 +210,29 @@ class Run:
             elif edits := self._edits_of_other_content(item, old):
                 self._record_failure(item, OUTRUN.format(edits[0]))
             else:
-                self._stamps[item.name] = stamps
+                begun = self._head(item)._replace(stamp=stamps[0], companion_stamp=stamps[1])
+                self._begun[item.name] = begun
                 return Job(item, *self._task.for_item(item, self._batch.read), self._store.staging)
         self._release(item)
         return None
 
     def _commit(self, item: Item, outcome: Outcome) -> None:
-        stamps, failure = self._stamps.pop(item.name), outcome.failure
+        begun, failure = self._begun.pop(item.name), outcome.failure
         try:
-            if stamps != _stamps(item):
+            if (begun.stamp, begun.companion_stamp) != _stamps(item):
                 failure = "changed while it was read"
         except OSError as error:
             failure = cause_of(error)
         if failure:
             self._record_failure(item, failure)
             return
-        head = self._head(item)._replace(
+        head = begun._replace(
             outputs=[file for entry in outcome.entries for file in entry.files],
-            stamp=stamps[0],
-            companion_stamp=stamps[1],
             digest=outcome.digest,
             companion_digest=outcome.companion_digest,
             framed=any(entry.name != item.name for entry in outcome.entries),
         )
-        record = Record(head, outcome.entries, self._settings)
+        record = Record(head, outcome.entries, self._settings | self._task.stored())
         self._conclude(item, "done", self._store.commit(record, outcome.staged, self._batch.force))
 
     def _record_failure(self, item: Item, cause: str) -> None:
@@ -252,11 +252,17 @@ class Run:
         return self._store.edits_of(old) if old and changed else []
 
     def _head(self, item: Item) -> Head:
-        return Head(item.name, item.folder, list(item.files), [], "", ALGORITHM, self._key)
+        head = Head(item.name, item.folder, list(item.files), [], companions=item.companions)
+        return head._replace(algorithm=ALGORITHM, settings=self._key(item.name))
+
+    def _key(self, name: str) -> str:
+        """Asked afresh each time, since someone may correct an image while the run goes on."""
+        own = self._task.own_settings(name)
+        return settings_key(self._settings | own) if own else self._common_key
 
     def _keep(self, item: Item, old: Head, stamps: tuple[str, str]) -> None:
         """The results stand, though the files may have moved or been touched."""
-        head = old._replace(folder=item.folder, files=list(item.files))
+        head = old._replace(folder=item.folder, files=list(item.files), companions=item.companions)
         head = head._replace(stamp=stamps[0], companion_stamp=stamps[1])
         if head != old and head.folder == old.folder:
             self._outdate_inputs(item, head.outputs)
@@ -281,7 +287,7 @@ class Run:
     def _check_standing(self) -> None:
         """Of two runs with different options, the last to store a result sees any mixture."""
         for name in list(self._standing):
-            if (head := self._records.head(name)) and head.settings != self._key:
+            if (head := self._records.head(name)) and head.settings != self._key(name):
                 self.tally[self._standing.pop(name)] -= 1
                 self._fail(name, OVERTAKEN)
 

@@ -59,6 +59,14 @@ class Task(ABC):
     def settings(self) -> dict[str, Any]:
         """All that decides the results, as JSON values. When it changes, images are redone."""
 
+    def own_settings(self, name: str) -> dict[str, Any]:
+        """Further settings that hold for one source alone."""
+        return {}
+
+    def stored(self) -> dict[str, Any]:
+        """What a record needs beside the settings, so that the task can be made again from it."""
+        return {}
+
     @abstractmethod
     def run(self, work: Work) -> Iterator[Result]:
         """Give a result for each image of a source. An error fails the source as a whole."""

@@ -11,6 +11,7 @@ COMMANDS = {
     "segment": "Segment files and folders, choosing the number of classes.",
     "fit": "Fit one set of classes to many images, for segment --model.",
     "measure": "Measure stored regions and objects, for tables.",
+    "correct": "Change one image's K, or merge or split its classes, for good.",
     "report": "Write pages for looking over stored results.",
     "table": "Write the tables from stored results.",
     "evaluate": "Score label files, or folders of them, against truth.",

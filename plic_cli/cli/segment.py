@@ -17,6 +17,7 @@ from plic_cli.cli.options import (
     take_model,
     take_settings,
 )
+from plic_cli.cli.process import complain
 
 
 @click.command()
@@ -57,19 +58,23 @@ def segment(
       plic segment scans/ --kmax 8
       plic segment ct/ --roi lung --report -o lungs
     """
-    from plic_cli.batch.store.reported import report_is_behind
+    from plic_cli.batch.store.corrections_file import unheeded
+    from plic_cli.batch.store.kinds import CORRECTIONS_FILE
     from plic_cli.batch.tasks.segment import SegmentTask
     from plic_cli.cli.provenance import record_settings
-    from plic_cli.cli.terminal import run_batch, run_report
+    from plic_cli.cli.terminal import keep_report_current, run_batch
 
     model = take_model(options)
     settings = take_settings(options)
     settings.check_use(edges=bool(options.get("edges")))
     exports = tuple(sorted({*formats} - {"auto", "tif"}))
-    task = SegmentTask(settings, model, "tif" in formats, not no_preview, exports)
     batch = take_batch(options)
+    task = SegmentTask(
+        settings, model, "tif" in formats, not no_preview, exports, batch.out.resolve()
+    )
     code = run_batch(batch, task, quiet, verbose, ("k", "phi", "shape", "message"))
     record_settings(batch, settings)
-    if not batch.dry_run and (report or (batch.tables and report_is_behind(batch.out))):
-        run_report(batch.out, batch.resources, batch.read.max_memory, quiet, verbose)
+    if strays := [] if batch.dry_run else unheeded(batch.out):
+        complain(f"{batch.out / CORRECTIONS_FILE} names no image there: {', '.join(strays)}")
+    keep_report_current(batch, quiet, verbose, wanted=report)
     sys.exit(code)

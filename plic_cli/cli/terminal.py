@@ -13,6 +13,7 @@ from plic_cli.batch.plan import Need
 from plic_cli.batch.run import Batch, Run, Watcher
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
+from plic_cli.batch.store.reported import report_is_behind
 from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Task
 from plic_cli.batch.workers.executors import Resources
@@ -46,6 +47,12 @@ def run_batch(
             tables = f", with {', '.join(task.kind.tables)}" * batch.tables
             click.echo(printable(f"{counts}. Results are in {batch.out}{tables}."))
     return 1 if run.tally["failed"] else 0
+
+
+def keep_report_current(batch: Batch, quiet: bool, verbose: bool, wanted: bool = False) -> None:
+    """Write the report if that is `wanted`, or if there is one that the run has outdated."""
+    if not batch.dry_run and (wanted or (batch.tables and report_is_behind(batch.out))):
+        run_report(batch.out, batch.resources, batch.read.max_memory, quiet, verbose)
 
 
 def run_report(

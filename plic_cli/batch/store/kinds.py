@@ -10,6 +10,7 @@ REPORT_INDEX = "report/index.html"
 PAGES_FOLDER = "report/plic-pages"
 """All of the report but its index. Results of an input folder named "report" may lie beside it."""
 SETTINGS_FILE = "settings.toml"
+CORRECTIONS_FILE = "corrections.toml"
 ASIDE_FOLDER = "set-aside"
 """Where an edited file goes when it has to make room."""
 
@@ -39,7 +40,7 @@ SEGMENT = Kind(
     RESULT_SUFFIXES,
     {
         "summary.csv": "image,status,k,phi,method,labels,shape,channels,pixels,message,"
-        "read_as,neighbours,roi_pixels,roi_size,unit,sampled_k,edited,shading,gain",
+        "read_as,neighbours,roi_pixels,roi_size,unit,sampled_k,edited,shading,gain,correction",
         "plic.csv": "image,k,phi,log_pl,plic,mmic,posterior,n,d,status,chosen",
         "classes.csv": "image,label,channel,mean,sd,pixels,fraction,size,unit",
     },

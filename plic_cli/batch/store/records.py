@@ -46,6 +46,8 @@ class Head(NamedTuple):
     """Whether its images are time points, positions or slices, named below the source."""
     traces: Mapping[str, Trace] = {}
     """For each output, and for each edited file that once was one."""
+    companions: tuple[tuple[str, str], ...] = ()
+    """As in its item. Format 1 has none."""
 
     @property
     def item(self) -> Item:
@@ -172,4 +174,7 @@ def _head(content: bytes) -> Head:
     """Format 1 has no traces, so its outputs get blank ones."""
     head = Head(*json.loads(content[: content.index(b"\n")].decode()))
     traces = head.traces or dict.fromkeys(head.outputs, Trace())
-    return head._replace(traces={output: Trace(*trace) for output, trace in traces.items()})
+    return head._replace(
+        traces={output: Trace(*trace) for output, trace in traces.items()},
+        companions=tuple((option, path) for option, path in head.companions),
+    )

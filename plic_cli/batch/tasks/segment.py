@@ -1,16 +1,19 @@
 """The task of `plic segment`: label files, and rows for the three tables."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.store.corrections_file import Wish, covers, read_wishes, spelled
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Row, Task, Work
+from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
 from plic_cli.formats.memory import extra_bytes
-from plic_cli.settings import POTTS_METHODS, Settings
+from plic_cli.settings import MODEL_DECIDES, POTTS_METHODS, Settings
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
@@ -31,6 +34,17 @@ class SegmentTask(Task):
     preview: bool = True
     exports: tuple[str, ...] = ()
     """Further formats: "geojson" and "seg"."""
+    out: Path | None = None
+    """The folder whose corrections it obeys."""
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any], out: Path | None = None) -> "SegmentTask":
+        """The task that wrote a record's settings."""
+        given = {f.name: stored[f.name] for f in fields(Settings) if f.name in stored}
+        if stored["model"]:
+            given = {name: value for name, value in given.items() if name not in MODEL_DECIDES}
+        outputs = stored["tif"], stored["preview"], tuple(stored.get("exports") or ())
+        return cls(Settings(**given), stored.get("model_json"), *outputs, out)
 
     def settings(self) -> dict[str, Any]:
         settings = asdict(self.segmentation)
@@ -39,6 +53,13 @@ class SegmentTask(Task):
         model = self.model and key_of(self.model)
         outputs = {"tif": self.tif, "preview": self.preview, "exports": [*self.exports] or None}
         return settings | outputs | {"method": self._method, "model": model}
+
+    def own_settings(self, name: str) -> dict[str, Any]:
+        wishes = self._wishes(name)
+        return {"corrections": repr(wishes)} if wishes else {}
+
+    def stored(self) -> dict[str, Any]:
+        return {"model_json": self.model}
 
     def extra_bytes(self, threads: int) -> int:
         model = load_model(self.model)
@@ -51,7 +72,11 @@ class SegmentTask(Task):
         from plic_cli.formats import result_files
 
         for scan in work.scan.positions():
-            results = segment_scan(scan, self.segmentation, self.model, work.threads)
+            wishes = [
+                w for w in self._wishes(work.name) if covers(w.image, work.name, scan.suffixes[0])
+            ]
+            corrections = [wish.correction for wish in wishes]
+            results = segment_scan(scan, self.segmentation, self.model, work.threads, corrections)
             for index, result in enumerate(results):
                 name = work.name + scan.suffixes[index]
                 files = result_files(
@@ -59,12 +84,17 @@ class SegmentTask(Task):
                 )
                 size, unit = scan.frames[index].pixel_size
                 summary = self._summary(scan, result, size, unit)
+                summary["correction"] = "; ".join(map(str, corrections))
                 rows = {
                     "summary.csv": [summary | {"labels": name + next(iter(files))}],
                     "plic.csv": [dict(vars(score)) for score in result.table],
                     "classes.csv": list(_class_rows(scan, result, size, unit)),
                 }
                 yield Result(name, files, rows)
+
+    def _wishes(self, name: str) -> list[Wish]:
+        wishes = read_wishes(self.out) if self.out else {}
+        return wishes.get(spelled(name), []) if wishes else []
 
     @property
     def _method(self) -> str:
@@ -94,12 +124,21 @@ class SegmentTask(Task):
 
 
 def segment_scan(
-    scan: "Scan", settings: Settings, model_json: str | None, threads: int
+    scan: "Scan",
+    settings: Settings,
+    model_json: str | None,
+    threads: int,
+    corrections: Sequence[Correction] = (),
 ) -> Iterator["Segmentation"]:
     """A segmentation for each image of one position."""
-    from plic_cli.pipeline import segment_frames
+    from plic_cli.pipeline import segment_corrected, segment_frames
 
     model = load_model(model_json)
+    if corrections:
+        yield from segment_corrected(
+            scan.images, settings, corrections, model=model, threads=threads
+        )
+        return
     for result in segment_frames(scan.images, settings, model=model, threads=threads):
         if isinstance(result, ImageError):
             raise result
