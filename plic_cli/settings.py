@@ -155,6 +155,10 @@ class Settings:
     def without_region(self) -> "Settings":
         return replace(self, roi=None, keep=None, fill_holes=False)
 
+    def with_k(self, k: int) -> "Settings":
+        """The same, with no choice of K."""
+        return replace(self, k=k, kmin=1, kmax=None, stop_early=False)
+
     @property
     def roi_labels(self) -> tuple[int, ...]:
         """The labels that `roi` lists, if it is such a list."""

@@ -17,8 +17,8 @@ def report(
 ) -> None:
     """Write OUT/report/index.html from the stored results of plic segment.
 
-    It opens in a browser with no server and no network, and lists failures, close calls and
-    unusual images first. Run again, it draws only the images that have changed.
+    It opens in a browser with no server and no network, and lists the images that deserve a
+    look first. Run again, it draws only the images that have changed.
     """
     from plic_cli.batch.workers.executors import Resources
     from plic_cli.cli.terminal import run_report

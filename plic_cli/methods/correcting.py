@@ -65,7 +65,10 @@ def _with_k(
 ) -> Results:
     if fixed or settings.method in DIRICHLET_METHODS:
         raise ImageError(f"{'the model' if fixed else settings.method} decides K")
-    return list(segment(images, replace(settings, k=k, kmin=1, kmax=None, stop_early=False)))
+    results = list(segment(images, settings.with_k(k)))
+    if (filled := max(result.k for result in results)) < k:
+        raise ImageError(f"only {filled} of the classes can be filled")
+    return [replace(result, notes=()) for result in results]  # the doubts have been settled
 
 
 def _choosing(table: Sequence[Score], chosen: Sequence[Score]) -> tuple[Score, ...]:

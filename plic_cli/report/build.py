@@ -29,7 +29,7 @@ from plic_cli.report.task import REPORT, PageTask, text_pages
 
 PAGE_PIXELS = 500_000
 """Charts and text take about as long as drawing this many pixels."""
-WORTH_WORKERS = 40 * PAGE_PIXELS
+WORTH_WORKERS = 12 * PAGE_PIXELS
 """Less is drawn before workers would have started."""
 DRAWN_FILE = re.compile(r"[0-9a-f]{32}\.(html|jpg)")
 
@@ -92,7 +92,7 @@ class _Report:
         work = sum(PAGE_PIXELS + math.prod(one.shape) for order in orders
                    for one in self.listings[order.name])  # fmt: skip
         count = len(orders) if work > WORTH_WORKERS else 1
-        with executor_for(count, resources, self.max_memory, lambda: None) as executor:
+        with executor_for(count, resources, self.max_memory, self.watcher.compiling) as executor:
             self.watcher.started(len(orders))
             while orders:
                 orders = list(self._attempt(orders, executor))
@@ -126,7 +126,7 @@ class _Report:
             task = PageTask(self.store.out, order.record, order.notice, order.measures)
             return Job(item, task, replace(read, max_memory=self.max_memory), self.store.staging)
 
-        dispatcher = Dispatcher(executor, lambda _: True, prepare, lambda: None)
+        dispatcher = Dispatcher(executor, lambda _: True, prepare, self.watcher.compiling)
         for job, outcome in dispatcher.outcomes(order.item for order in orders):
             order = by_name[job.item.name]
             if outcome.failure:

@@ -5,15 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import NamedTuple
 
 from plic_cli.batch.inputs.items import key_of
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Row
-from plic_cli.report.choice import close_rival
+from plic_cli.report.choice import close_rival, is_overruled
 
-URGENCY = ("failed", "close", "unusual", "stale", "note")
+URGENCY = ("failed", "empty", "note", "unusual", "close", "stale")
 """The kinds of flag, in the order in which the overview starts."""
 FEWEST_PEERS = 10
 """Fewer images do not show what is usual."""
@@ -24,6 +25,19 @@ RARE = 0.1
 LEAST_GAP = {"K": 0.5, "phi": 0.3, "region": 0.05, "mean": 0.5}
 """However alike the others are, a smaller difference is not worth a look. The mean's is in
 standard deviations of a typical image."""
+NOTHING_FOUND = (
+    "the image is blank",
+    "the image holds only noise",
+    "the region of interest is empty",
+)
+"""How the notes on such images begin. Those on a close call begin by naming a class."""
+
+
+class Flag(NamedTuple):
+    kind: str
+    text: str
+    weight: float = 0
+    """Among flags of one kind, the heavier come first."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,8 @@ class Listing:
     """What is compared between images."""
     spread: float
     rival: int | None
+    doubt: float = 0
+    """The probability of any other K than the chosen one."""
 
     @classmethod
     def all_of(cls, record: Record) -> list["Listing"]:
@@ -53,8 +69,10 @@ class Listing:
             traits["region"] = summary["roi_pixels"] / max(1, summary["pixels"])
         shape = tuple(map(int, summary["shape"].split("x")))
         known = {trait: value for trait, value in traits.items() if value is not None}
-        rival = close_rival(entry.rows["plic.csv"], summary["method"])
-        return cls(entry.name, summary, shape, known, spread, rival)
+        table = [] if is_overruled(entry) else entry.rows["plic.csv"]
+        doubt = sum(row["posterior"] or 0 for row in table if not row["chosen"])
+        rival = close_rival(table, summary["method"])
+        return cls(entry.name, summary, shape, known, spread, rival, doubt)
 
 
 def overview_rows(listings: Sequence[Listing], marks: Mapping[str, Row]) -> list[Row]:
@@ -63,9 +81,10 @@ def overview_rows(listings: Sequence[Listing], marks: Mapping[str, Row]) -> list
     rows = []
     for one in listings:
         mark = marks[one.name]
-        flags = [*_flags(one), *(("unusual", text) for text in oddities[one.name])]
-        flags += [("stale", mark["notice"])] if mark["notice"] else []
-        rows.append({
+        flags = [*_flags(one), *oddities[one.name]]
+        flags += [Flag("stale", mark["notice"])] if mark["notice"] else []
+        flags.sort(key=_urgency)
+        row = {
             "name": one.name,
             "page": key_of(one.name),
             "thumbnail": mark["thumbnail"],
@@ -73,29 +92,32 @@ def overview_rows(listings: Sequence[Listing], marks: Mapping[str, Row]) -> list
             "phi": _rounded(one.traits.get("phi")),
             "region": _rounded(one.traits.get("region")),
             "shape": one.shape,
-            "flags": sorted(flags, key=lambda flag: URGENCY.index(flag[0])),
-        })  # fmt: skip
-    return sorted(rows, key=_urgency)
+            "flags": [(flag.kind, flag.text) for flag in flags],
+        }
+        # Of two with a like first flag, the one with a second is worse.
+        rows.append(([*map(_urgency, flags), (len(URGENCY), -one.doubt)], row))
+    return [row for _, row in sorted(rows, key=lambda ranked: ranked[0])]
 
 
-def _urgency(row: Row) -> int:
-    return URGENCY.index(row["flags"][0][0]) if row["flags"] else len(URGENCY)
+def _urgency(flag: Flag) -> tuple[int, float]:
+    return URGENCY.index(flag.kind), -flag.weight
 
 
-def _flags(one: Listing) -> Iterator[tuple[str, str]]:
+def _flags(one: Listing) -> Iterator[Flag]:
     message = one.summary["message"]
     if one.summary["status"] != "ok":
-        yield "failed", message
+        yield Flag("failed", message)
         return
     if one.rival is not None:
-        yield "close", f"K = {one.rival} scores nearly the same"
-    if one.traits.get("region") == 0:
-        yield "unusual", "The region of interest is empty"
+        yield Flag("close", f"K = {one.rival} scores nearly the same", one.doubt)
     for note in filter(None, message.split("; ")):
-        yield "close" if "barely" in note else "note", note
+        if note.startswith(NOTHING_FOUND):
+            yield Flag("empty", note)
+        else:
+            yield Flag("close" if note.startswith("class") else "note", note, one.doubt)
 
 
-def _oddities(listings: Sequence[Listing]) -> dict[str, list[str]]:
+def _oddities(listings: Sequence[Listing]) -> dict[str, list[Flag]]:
     """Images are compared with those that have as many axes and channels, and the same method."""
     groups = defaultdict(list)
     for one in listings:
@@ -107,8 +129,9 @@ def _oddities(listings: Sequence[Listing]) -> dict[str, list[str]]:
         unit = median(one.spread for one in peers) if trait == "mean" else 1
         usual, is_far = outlier_test([one.traits[trait] for one in peers], LEAST_GAP[trait] * unit)
         for one in peers:
-            if is_far(one.traits[trait]):
-                found[one.name].append(_contrast(trait, one.traits[trait], usual))
+            if is_far(value := one.traits[trait]):
+                weight = abs(value - usual) / (LEAST_GAP[trait] * unit or 1)
+                found[one.name].append(Flag("unusual", _contrast(trait, value, usual), weight))
     return found
 
 
@@ -128,9 +151,14 @@ def outlier_test(values: list[float], least_gap: float) -> tuple[float, Callable
 
 def _contrast(trait: str, value: float, usual: float) -> str:
     if trait == "region":
-        return f"The region covers {value:.0%}, where {usual:.0%} is usual"
-    subject = "The mean" if trait == "mean" else trait
-    return f"{subject} is {value:.4g}, where {usual:.4g} is usual"
+        return f"its region covers {value:.0%}, where {usual:.0%} is usual"
+    if trait == "K":
+        return f"it has {value:g} class{'es' * (value != 1)}, where {usual:g} is usual"
+    if trait == "phi":
+        looks = "smoother" if value > usual else "more speckled"
+        return f"its labels are {looks} than usual: phi is {value:.2f}, not {usual:.2f}"
+    looks = "brighter" if value > usual else "darker"
+    return f"it is {looks} than usual: its mean is {value:.4g}, not {usual:.4g}"
 
 
 def _moments(classes: Sequence[Row], channels: int) -> tuple[float, float]:

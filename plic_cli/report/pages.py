@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
@@ -16,7 +16,15 @@ from plic_cli.batch.store.records import Entry
 from plic_cli.batch.store.text import legible
 from plic_cli.batch.task import Row
 from plic_cli.report.charts import colour_of
-from plic_cli.report.choice import criterion_chart, reason, standing
+from plic_cli.report.choice import (
+    Neighbours,
+    criterion_chart,
+    is_overruled,
+    other_ks,
+    reason,
+    standing,
+    verdict,
+)
 from plic_cli.report.measures import Strip, shares_of
 
 if TYPE_CHECKING:
@@ -25,6 +33,15 @@ if TYPE_CHECKING:
 
 ASSETS = Path(__file__).with_name("assets")
 MOST_CLASS_ROWS = 64
+
+
+class Drawing(NamedTuple):
+    """What only an image's pixels can give its page."""
+
+    view: "View | None" = None
+    histograms: "Sequence[Histogram]" = ()
+    neighbours: Neighbours = Neighbours()
+    measures: Sequence[Row] = ()
 
 
 def page_stem(name: str) -> str:
@@ -52,14 +69,7 @@ def shared_files(
     }
 
 
-def image_page(
-    entry: Entry,
-    settings: Mapping[str, Any],
-    notice: str,
-    view: "View | None",
-    histograms: "Sequence[Histogram]",
-    measures: Sequence[Row] = (),
-) -> bytes:
+def image_page(entry: Entry, settings: Mapping[str, Any], notice: str, drawing: Drawing) -> bytes:
     summary, table = entry.rows["summary.csv"][0], entry.rows.get("plic.csv", [])
     classes = [
         [*rows] for _, rows in groupby(entry.rows.get("classes.csv", []), itemgetter("label"))
@@ -72,16 +82,22 @@ def image_page(
         summary=summary,
         settings=settings,
         notice=notice,
-        view=view,
-        histograms=histograms,
-        measures=measures[:MOST_CLASS_ROWS],
-        shares=shares_of(measures[0]) if measures else [],
+        view=drawing.view,
+        histograms=drawing.histograms,
+        verdict=verdict(entry, drawing.neighbours) if summary["status"] == "ok" else "",
+        other_ks=other_ks(entry),
+        overruled=is_overruled(entry),
+        measures=drawing.measures[:MOST_CLASS_ROWS],
+        shares=shares_of(drawing.measures[0]) if drawing.measures else [],
         classes=classes[:MOST_CLASS_ROWS],
         classes_left_out=max(0, len(classes) - MOST_CLASS_ROWS),
         channels=shown_channels(summary.get("channels", 1)),
         colour_of=colour_of,
         standing=standing,
-        table=[row | {"reason": reason(row, table, summary["method"])} for row in table],
+        table=[
+            row | {"reason": reason(row, table, summary["method"], is_overruled(entry))}
+            for row in table
+        ],
         criteria={name: criterion_chart(table, name) for name in ("plic", "mmic")},
     )
 

@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,6 +22,8 @@ LONGEST_SIDE = {2: 1280, 3: 512}
 """By the number of axes: about a screen, and less for a volume, whose page holds every slice."""
 MOST_SLICES = 400
 """A whole chest CT as a rule. More would make its page slow to open."""
+ALTERNATIVE_SLICES = 16
+"""For each other K. They are enough to judge it by, and all would multiply the page's size."""
 LOSSLESS_SIDE = 256
 """Smaller images are shown so large that JPEG's ripples would look like structure."""
 THUMBNAIL_SIDE = 192
@@ -38,7 +40,9 @@ class View:
     """What a page shows of one image."""
 
     slices: list[dict[str, Any]]
-    """Each has its `index` in the file, and data URLs: `labels`, and any other layer."""
+    """Each has its `index` in the file, and data URLs: `labels`, and any other layer.
+
+    Some have `others` too: by K, the data URL of its labels."""
     depth: int
     """The volume's number of slices, or 1."""
     start: int
@@ -65,7 +69,10 @@ def view_of(
     labels: Array,
     roi: Array | None = None,
     objects: Array | None = None,
+    *,
+    others: Iterable[tuple[int, Array]] = (),
 ) -> View:
+    """`others` gives the labels for other K, one at a time."""
     order, flips = _viewing_turn(frame)
 
     def stacked(array: Array) -> Array:
@@ -100,12 +107,17 @@ def view_of(
         return layers
 
     lossless = depth == 1 and max(height, width) <= LOSSLESS_SIDE
-    slices, thumbnail = [], b""
+    slices, thumbnail = list[dict[str, Any]](), b""
     for index in indices:
         layers = layers_at(index)
         slices.append({"index": index} | {k: _url(v, lossless) for k, v in layers.items()})
         if index == indices[start]:
             thumbnail = _thumbnail(layers, aspect)
+    places = {start, *_evenly(len(indices), min(len(indices), ALTERNATIVE_SLICES)).tolist()}
+    for k, other in others:
+        for place in places:
+            picture = _paletted(_wrapped(cut(other, indices[place])), _label_palette())
+            slices[place].setdefault("others", {})[k] = _url(picture, lossless)
     return View(slices, depth, start, aspect, shrink < 1, thumbnail)
 
 

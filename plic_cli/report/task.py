@@ -3,19 +3,17 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from plic_cli.batch.store.kinds import SEGMENT, Kind
 from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Result, Task, Work
+from plic_cli.formats.memory import extra_bytes
+from plic_cli.report.choice import fit_settings
 from plic_cli.report.measures import first_channel, object_maps
-from plic_cli.report.pages import image_page, page_stem
+from plic_cli.report.pages import Drawing, image_page, page_stem
 from plic_cli.report.staleness import shown_files
-
-if TYPE_CHECKING:
-    from plic_cli.report.histograms import Histogram
-    from plic_cli.report.pictures import View
 
 REPORT = Kind("report", (), {})
 """Pages are not named after their images, and fill no table."""
@@ -35,7 +33,12 @@ class PageTask(Task):
     def settings(self) -> dict[str, Any]:
         return {}
 
+    def extra_bytes(self, threads: int) -> int:
+        """The stored labels and their mask, beside a fit for other K."""
+        return 3 + extra_bytes(fit_settings(self.record), None, threads)
+
     def run(self, work: Work) -> Iterator[Result]:
+        from plic_cli.report.alternatives import Alternatives
         from plic_cli.report.histograms import histograms
         from plic_cli.report.pictures import read_planes, view_of
 
@@ -50,31 +53,21 @@ class PageTask(Task):
             charts = histograms(image, planes[0], entry.rows["classes.csv"]) if image else []
             measured = self.measures.get(entry.name)
             maps = read_planes([self.out / file for file in object_maps(measured)], frame)[1]
-            view = view_of(
-                frame, image, planes[0], *(next(iter(some), None) for some in (planes[1:], maps))
-            )
-            yield _page(self.record, entry, self.notice, view, charts, measured)
+            roi, objects = (next(iter(some), None) for some in (planes[1:], maps))
+            others = Alternatives(self.record, entry, image, planes[0], work.threads)
+            view = view_of(frame, image, planes[0], roi, objects, others=others)
+            drawing = Drawing(view, charts, others.neighbours, first_channel(measured))
+            yield _page(self.record, entry, self.notice, drawing)
 
 
 def text_pages(record: Record, notice: str) -> Iterator[Result]:
     """For a source that failed, or of which nothing can be drawn."""
-    return (_page(record, entry, notice, None, []) for entry in entries_of(record, SEGMENT))
+    return (_page(record, entry, notice, Drawing()) for entry in entries_of(record, SEGMENT))
 
 
-def _page(
-    record: Record,
-    entry: Entry,
-    notice: str,
-    view: "View | None",
-    histograms: "list[Histogram]",
-    measured: Entry | None = None,
-) -> Result:
-    files = {
-        ".html": image_page(
-            entry, record.settings, notice, view, histograms, first_channel(measured)
-        )
-    }
-    if view:
-        files[".jpg"] = view.thumbnail
-    mark = {"name": entry.name, "notice": notice, "thumbnail": view is not None}
+def _page(record: Record, entry: Entry, notice: str, drawing: Drawing) -> Result:
+    files = {".html": image_page(entry, record.settings, notice, drawing)}
+    if drawing.view:
+        files[".jpg"] = drawing.view.thumbnail
+    mark = {"name": entry.name, "notice": notice, "thumbnail": drawing.view is not None}
     return Result(page_stem(entry.name), files, {"page": [mark]})

@@ -8,6 +8,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image
 
 from plic_cli.batch.inputs.items import key_of
@@ -43,7 +44,7 @@ def layers_of(name):
     return {
         layer: np.stack([_decoded(one[layer]) for one in slices])
         for layer in slices[0]
-        if layer != "index"
+        if layer not in ("index", "others")
     }
 
 
@@ -54,3 +55,11 @@ def listed(out="out"):
 
 def _decoded(url):
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))))
+
+
+def save_bands(path, levels=(40, 70, 150, 220), shape=(40, 48)):
+    """Upright bands of these levels. Returns their truth, from 1."""
+    truth = np.broadcast_to(np.arange(shape[-1]) * len(levels) // shape[-1], shape)
+    values = np.take(levels, truth) + np.random.default_rng(0).normal(0, 4, shape)
+    tifffile.imwrite(path, values.astype(np.uint8), metadata={"axes": "ZYX"[-len(shape) :]})
+    return truth + 1

@@ -1,4 +1,4 @@
-"""Make docs/report.png from the sample images: python -m tests.report.screenshot"""
+"""Make the manual's pictures from the sample images: python -m tests.report.screenshot"""
 
 import io
 import subprocess
@@ -23,10 +23,19 @@ def main():
         page.goto(Path(out, "report", "index.html").as_uri())
         with page.expect_event("load"):
             page.get_by_text("chest_ct.tif").click()
-        shot = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-    # A palette keeps the file small.
+        save(page.screenshot(), "report.png")
+        page.set_viewport_size({"width": 1200, "height": 560})
+        page.keyboard.press("3")
+        rename = "(line, out) => line.textContent = line.textContent.replace(out, 'results')"
+        page.locator("#command code").evaluate(rename, out)
+        save(page.screenshot(), "disagree.png")
+
+
+def save(content, name):
+    """A palette keeps the file small."""
+    shot = Image.open(io.BytesIO(content)).convert("RGB")
     shot = shot.quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1, dither=Image.Dither.NONE)
-    shot.save(ROOT / "docs" / "report.png", optimize=True)
+    shot.save(ROOT / "docs" / name, optimize=True)
 
 
 if __name__ == "__main__":

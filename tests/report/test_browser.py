@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 import tifffile
 
 from tests.report.browser import CHROMIUM, FIREFOX, Chromium, Firefox
-from tests.report.helpers import corner, listed, page_path, save_scene
+from tests.report.helpers import corner, listed, page_path, save_bands, save_scene
 
 NAMES = [
     "<img src=x onerror=alert(1)>.png",
@@ -177,6 +178,55 @@ def test_scrolling_steps_in_proportion_to_the_distance(volume, page, distances, 
     page.scroll("#stage", distances)
     page.wait(f"document.title.endsWith('{'~' * len(distances)}')")
     assert slice_of(page) == 7 - steps
+
+
+def test_a_click_on_a_k_shows_what_its_command_gives(segment, page, plic):
+    name = "it's $(a) b.tif"
+    save_bands(f"in/{name}")
+    segment("--kmax", 5)
+    page.visit(page_path(f"in/{name}"))
+    assert page.text("#verdict").startswith(
+        "It has 4 classes, because K = 3 would join classes 1 and 2"
+    )
+    page.click("[value=labels]")
+    stored = page.stage()
+    page.click("#ks [value='3']")
+    tried, line = page.stage(), page.text("#command code")
+    assert (share(stored, BLUE), share(tried, BLUE)) == pytest.approx((0.25, 0.5), abs=0.02)
+    page.press("4")
+    assert (page.stage() == stored).all()
+    words = subprocess.check_output(["sh", "-c", f"printf '%s\\n' {line}"], text=True).splitlines()
+    assert words == ["plic", "correct", str(Path("out").resolve()), f"in/{name}", "--k", "3"]
+    plic(*words[1:])
+    page.visit(page_path(f"in/{name}"))
+    page.click("[value=labels]")
+    assert share(page.stage(), BLUE) == pytest.approx(share(tried, BLUE), abs=0.002)
+    assert "corrected (k 3)" in page.text("#verdict")
+    assert page.text("#command code").endswith(" --undo")
+
+
+def test_a_volume_has_some_slices_of_each_k(volume, page):
+    page.click("[value=labels]")
+    for key in ("r", "1", "ArrowUp"):
+        page.press(key)
+    assert 7 < slice_of(page) <= 9
+    assert share(page.stage(), BLUE) > 0.99
+    page.press("2")
+    assert share(page.stage(), ORANGE) > 0.1
+
+
+def test_the_overview_starts_with_the_few_that_deserve_a_look(segment, page):
+    for seed in range(3):
+        save_scene(f"in/fine{seed}.png", seed)
+    save_bands("in/noise.tif", [100])
+    tifffile.imwrite("in/unexposed.tif", np.zeros((40, 48), np.uint8))
+    save_bands("in/many.tif")
+    segment("--kmax", 3)
+    page.visit()
+    assert [name[3:7] for name in names(page)] == ["nois", "unex", "many", *["fine"] * 3]
+    notes = page.each("td.notes")
+    assert all(map(str.__contains__, notes, ["only noise", "blank", "--kmax"]))
+    assert notes[3:] == [""] * 3
 
 
 BROKEN_WORDS = """(() => {

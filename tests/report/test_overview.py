@@ -4,14 +4,15 @@ from collections import defaultdict
 
 import pytest
 
-from plic_cli.report.choice import close_rival, criterion_chart, reason
+from plic_cli.batch.store.records import Entry
+from plic_cli.report.choice import Neighbours, close_rival, criterion_chart, reason, verdict
 from plic_cli.report.overview import Listing, overview_rows
 
 
-def listing(name, message="", status="ok", rival=None, channels=1, **traits):
+def listing(name, message="", status="ok", rival=None, doubt=0, channels=1, **traits):
     summary = {"status": status, "message": message, "channels": channels, "method": "plic"}
     usual = {"K": 3, "phi": 1.0, "mean": 100, "region": 0.2}
-    return Listing(name, summary, (8, 8), usual | traits, 20, rival)
+    return Listing(name, summary, (8, 8), usual | traits, 20, rival, doubt)
 
 
 def flagged(*odd, usual=40):
@@ -27,25 +28,27 @@ def scores(*rows, chosen):
     ]
 
 
-def test_failures_then_close_calls_then_unusual_images():
+def test_the_worst_come_first():
     found = flagged(
+        listing("near", "classes 1 and 2 are barely distinct", doubt=0.2),
+        listing("nearer", "class 2 may be two", doubt=0.45),
+        listing("odd", K=5),
+        listing("odder", K=8),
         listing("noted", "K reached --kmax 3"),
-        listing("odd", K=6),
-        listing("tie", rival=4),
-        listing("near", "classes 1 and 2 are barely distinct"),
+        listing("blank", "the image is blank: it has only one value"),
         listing("broken", "the file is empty", "failed"),
     )
-    assert [name for name, *_ in found] == ["broken", "tie", "near", "odd", "noted"]
+    order = ["broken", "blank", "noted", "odder", "odd", "nearer", "near"]
+    assert [name for name, *_ in found] == order
 
 
 @pytest.mark.parametrize(
     ("trait", "text"),
     [
-        ({"K": 4}, "K is 4, where 3 is usual"),
-        ({"phi": 0.2}, "phi is 0.2, where 1 is usual"),
-        ({"mean": 150}, "The mean is 150, where 101 is usual"),
-        ({"region": 0.6}, "The region covers 60%, where 20% is usual"),
-        ({"region": 0}, "The region of interest is empty"),
+        ({"K": 4}, "it has 4 classes, where 3 is usual"),
+        ({"phi": 0.2}, "its labels are more speckled than usual: phi is 0.20, not 1.00"),
+        ({"mean": 150}, "it is brighter than usual: its mean is 150, not 101"),
+        ({"region": 0.6}, "its region covers 60%, where 20% is usual"),
     ],
 )
 def test_an_image_far_from_the_rest_is_unusual(trait, text):
@@ -60,9 +63,37 @@ def test_what_is_not_unusual():
 
 
 def test_only_an_acceptable_k_makes_a_close_call():
-    assert close_rival(scores((-500, "ok"), (-100, "ok"), (-104, "ok"), chosen=2), "plic") == 3
-    assert close_rival(scores((-500, "ok"), (-100, "ok"), (-99, "edge"), chosen=2), "plic") is None
+    assert close_rival(scores((-500, "ok"), (-100, "ok"), (-104, "ok"), chosen=2), "classic") == 3
+    assert (
+        close_rival(scores((-500, "ok"), (-100, "ok"), (-99, "edge"), chosen=2), "classic") is None
+    )
     assert close_rival(scores((-500, "ok"), (-100, "ok"), chosen=1), "mmic") == 2
+
+
+@pytest.mark.parametrize(
+    ("method", "rows", "why"),
+    [
+        (
+            "plic",
+            [(-9, "ok"), (-5, "ok"), (-1, "not-distinct")],
+            "K = 1 would join classes 1 and 2, which are distinct, and K = 3 would cut class 2 "
+            "into parts that are not, though PLIC rewards such cuts",
+        ),
+        (
+            "plic",
+            [(-9, "ok"), (-5, "ok")],
+            "K = 1 would join classes 1 and 2, which are distinct, and --kmax allows no more",
+        ),
+        ("classic", [(-9, "ok"), (-5, "ok"), (-7, "ok")], "PLIC first peaks there"),
+        ("dp", [], "dp inferred that many"),
+    ],
+)
+def test_one_sentence_says_why_k_won(method, rows, why):
+    tables = {"summary.csv": [{"k": 2, "method": method}], "plic.csv": scores(*rows, chosen=2)}
+    assert (
+        verdict(Entry("a", [], tables), Neighbours(2, (1, 2)))
+        == f"It has 2 classes, because {why}."
+    )
 
 
 def test_each_k_has_its_reason():

@@ -11,7 +11,7 @@ from plic_cli.batch.store.corrections_file import Wish, covers, read_wishes, spe
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.corrections import Correction
-from plic_cli.errors import ImageError
+from plic_cli.errors import ImageError, UsageError
 from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import MODEL_DECIDES, POTTS_METHODS, Settings
 
@@ -44,7 +44,12 @@ class SegmentTask(Task):
         if stored["model"]:
             given = {name: value for name, value in given.items() if name not in MODEL_DECIDES}
         outputs = stored["tif"], stored["preview"], tuple(stored.get("exports") or ())
-        return cls(Settings(**given), stored.get("model_json"), *outputs, out)
+        try:
+            settings = Settings(**given)
+        except UsageError:  # version 0.1 took these two with methods that ignore them
+            given |= {"stop_early": False, "shading": "auto"}
+            settings = Settings(**given)
+        return cls(settings, stored.get("model_json"), *outputs, out)
 
     def settings(self) -> dict[str, Any]:
         settings = asdict(self.segmentation)

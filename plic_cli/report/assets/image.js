@@ -50,19 +50,29 @@ function setUpOverlay() {
   keys.m = () => change({ mode: modes[(modes.indexOf(state.mode) + 1) % modes.length] });
 }
 
+// Returns a way to show the labels for another K, which says whether there are any.
 function setUpSlices() {
   const slices = JSON.parse(byId("slices").textContent);
   const slider = byId("slice");
-  let at = slices.findIndex((slice) => String(slice.index) === state.slice);
+  let k = "", at = slices.findIndex((slice) => String(slice.index) === state.slice);
+  const having = () => [...slices.keys()].filter((place) => !k || slices[place].others?.[k]);
+  const nearest = (places, wanted) => places.sort((a, b) => Math.abs(a - wanted) - Math.abs(b - wanted))[0];
   const draw = (next) => {
-    at = clamp(next, slices.length - 1);
-    for (const layer of stage.children) layer.src = slices[at][layer.id];
+    at = next;
+    const layers = { ...slices[at], ...(k && { labels: slices[at].others[k] }) };
+    for (const layer of stage.children) layer.src = layers[layer.id];
     if (!slider) return;
     slider.value = at;
     byId("slice-name").value = `Slice ${slices[at].index} (0–${stage.dataset.depth - 1})`; // as in notes and names
   };
+  const showK = (wanted) => {
+    k = slices.some((slice) => slice.others?.[wanted]) ? wanted : "";
+    if (k && state.mode === "original") change({ mode: DEFAULTS.mode });
+    draw(nearest(having(), at));
+    return k === wanted;
+  };
   draw(at < 0 ? Number(stage.dataset.start) : at);
-  if (!slider) return;
+  if (!slider) return { showK };
 
   // Browsers limit how often the address may change, so it waits for a pause, or for a link.
   let pause;
@@ -73,18 +83,20 @@ function setUpSlices() {
     pause = setTimeout(remember, PAUSE_MS);
   };
   addEventListener("click", () => remember(), true);
-  slider.oninput = () => go(slider.valueAsNumber);
+  slider.oninput = () => go(nearest(having(), slider.valueAsNumber));
+  const step = (by) => go(nearest(having().filter((place) => (place - at) * by > 0), at + by) ?? at);
 
   let travel = 0;
   stage.onwheel = (event) => {
     event.preventDefault();
     travel += slicesOf(event.deltaY);
-    if (Math.trunc(travel)) go(at - Math.trunc(travel));
+    if (Math.trunc(travel)) step(-Math.trunc(travel));
     travel %= 1;
   };
   for (const [key, by] of Object.entries({ ArrowUp: 1, ArrowDown: -1, PageUp: 10, PageDown: -10 })) {
-    keys[key] = () => go(at + by);
+    keys[key] = () => step(by);
   }
+  return { showK };
 }
 
 // A trackpad sends many small distances. A wheel sends notches, and each should be one slice.
@@ -116,7 +128,8 @@ if (listed) {
   byId("count").textContent = `${(place + 1).toLocaleString("en")} of ${images.length.toLocaleString("en")}`;
   byId("flags")?.append(...flagItems(listed.flags.filter(([kind]) => kind !== "stale")));
 }
-if (stage) { setUpSlices(); setUpMagnifier(); }
+const viewer = stage && setUpSlices();
+if (stage) setUpMagnifier();
 if (byId("modes")) setUpOverlay();
 for (const [key, id] of Object.entries(outlines)) {
   byId(`show-${id}`).onchange = keys[key] = () => change({ [id]: state[id] ? "" : "on" });

@@ -2,7 +2,9 @@
 // after the #, and every link carries them on: pages on a disk share no other storage.
 "use strict";
 
-const FLAGS = { failed: "Failed", close: "Close call", unusual: "Unusual", stale: "No original", note: "Note" };
+const FLAGS = {
+  failed: "Failed", empty: "Nothing found", note: "Note", unusual: "Unusual", close: "Close call", stale: "No original",
+};
 const DEFAULTS = {
   sort: "urgency", reverse: "", search: "", kind: "", k: "", layout: "table", at: "",
   mode: "overlay", opacity: "0.4", roi: "on", objects: "on", slice: "",
