@@ -6,7 +6,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
+from plic_cli.batch.inputs.items import Item, digest, is_unreadable, key_of, stamp
 from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.traces import stamp_at
@@ -110,6 +110,7 @@ def vanished(records: Records, walk: Walk, items: list[Item]) -> Iterator[Head]:
             and f"{head.name}/".startswith(walk.start.prefix)
             and folder.startswith(f"{walk.start.folder}/")
             and all(folder + file in paths or is_gone(folder + file) for file in head.files)
+            and not any(is_unreadable(folder + file) for file in head.files)
             and _nearest_folder(Path(folder)) in inhabited
         ):
             yield head

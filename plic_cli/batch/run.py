@@ -9,35 +9,33 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from plic_cli.batch.edits import refresh_tables, take_in, vouch
+from plic_cli.batch.edits import refresh_tables, vouch
 from plic_cli.batch.inputs.arguments import Inputs
-from plic_cli.batch.inputs.items import Item, stamp
+from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.inputs.walk import Walk, check_groups, is_marked, nothing_found
+from plic_cli.batch.ledger import Ledger, head_for, stamped
 from plic_cli.batch.names import RESERVED, Refusals
 from plic_cli.batch.plan import (
     STANDING,
     Need,
     Planner,
     same_folder,
-    same_place,
     settings_key,
     vanished,
 )
 from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.guard import check_companions, check_out
 from plic_cli.batch.store.kinds import OWN_FOLDER
-from plic_cli.batch.store.records import Head, Record, Records
+from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.table_files import check_tables
 from plic_cli.batch.task import Task
 from plic_cli.batch.workers.executors import Resources, executor_for
-from plic_cli.batch.workers.worker import Job, Outcome, cause_of
+from plic_cli.batch.workers.worker import Job, cause_of
 from plic_cli.errors import PlicError
 from plic_cli.formats import ReadOptions
-from plic_cli.settings import ALGORITHM
 
 OVERTAKEN = "another run, with other options, has replaced its results"
-OUTRUN = "it has changed since {} was edited; --force sets that file aside"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,8 +87,8 @@ class Run:
         self._common_key = settings_key(self._settings)
         self._planner = Planner(self._out, self._records, batch.force)
         self._refusals = Refusals(self._records)
-        self._begun: dict[str, Head] = {}
-        """For each job under way, the state of its source and settings when it began."""
+        self._attempts: dict[str, Head] = {}
+        """Those under way, by name."""
         self._standing: dict[str, str] = {}
         """By name, the state in which each source with good results is tallied."""
         self._vanished: list[Head] = []
@@ -149,6 +147,11 @@ class Run:
         """Opened on first use, so that a refused run leaves no folder behind."""
         return self._closing.enter_context(Store(self._out, self._task.kind, self._watcher.tell))
 
+    @cached_property
+    def _ledger(self) -> Ledger:
+        batch, settings = self._batch, self._settings | self._task.stored()
+        return Ledger(self._store, settings, batch.force, batch.read.max_memory)
+
     def _stale(self, items: Iterable[Item]) -> list[Item]:
         stale = []
         folders: dict[str, str] = {}
@@ -160,7 +163,7 @@ class Run:
             check_companions(item, self._out, self._task.kind)
             need = self._planner.need(item, self._key(item.name))
             if need is Need.NAME or item.name.startswith(RESERVED):
-                self._refuse_name(item)
+                self._fail(item.location, self._refuse_name(item))
                 continue
             folders[item.name] = item.folder
             self._refusals.accept(item)
@@ -184,8 +187,8 @@ class Run:
                 watcher.started(len(items))
                 dispatcher = Dispatcher(executor, store.claim, self._prepare, watcher.compiling)
                 for job, outcome in dispatcher.outcomes(items):
-                    self._commit(job.item, outcome)
-                    self._release(job.item)
+                    attempt = self._attempts.pop(job.item.name)
+                    self._end(job.item, "done", self._ledger.done(job.item, attempt, outcome))
         except BaseException:  # a stopped run lists what it got done, if it can
             if batch.tables and store.changed:
                 with suppress(OSError, PlicError):
@@ -195,94 +198,37 @@ class Run:
     def _prepare(self, item: Item) -> Job | None:
         """Look at a claimed source afresh, since another run may have done it meanwhile."""
         old = vouch(self._store, item.name, self._batch.read.max_memory)
+        ledger, attempt = self._ledger, head_for(item, self._key(item.name))
         try:
-            stamps = _stamps(item)
+            attempt = stamped(attempt, item)
         except OSError as error:
-            self._record_failure(item, item.problem or cause_of(error))
+            self._end(item, "failed", ledger.failed(item, attempt, item.problem or cause_of(error)))
+            return None
+        need = self._planner.need(item, attempt.settings)
+        if need is Need.NAME:
+            self._end(item, "failed", self._refuse_name(item))
+        elif old and need in STANDING:
+            self._end(item, "up to date", ledger.kept(item, attempt, old))
+        elif cause := item.problem or ledger.obstacle(item, old):
+            self._end(item, "failed", ledger.failed(item, attempt, cause))
         else:
-            need = self._planner.need(item, self._key(item.name))
-            if need is Need.NAME:
-                self._refuse_name(item)
-            elif old and need in STANDING:
-                self._keep(item, old, stamps)
-            elif item.problem:
-                self._record_failure(item, item.problem)
-            elif edits := self._edits_of_other_content(item, old):
-                self._record_failure(item, OUTRUN.format(edits[0]))
-            else:
-                begun = self._head(item)._replace(stamp=stamps[0], companion_stamp=stamps[1])
-                self._begun[item.name] = begun
-                return Job(item, *self._task.for_item(item, self._batch.read), self._store.staging)
-        self._release(item)
+            self._attempts[item.name] = attempt
+            return Job(item, *self._task.for_item(item, self._batch.read), self._store.staging)
         return None
 
-    def _commit(self, item: Item, outcome: Outcome) -> None:
-        begun, failure = self._begun.pop(item.name), outcome.failure
-        try:
-            if (begun.stamp, begun.companion_stamp) != _stamps(item):
-                failure = "changed while it was read"
-        except OSError as error:
-            failure = cause_of(error)
+    def _end(self, item: Item, state: str, failure: str) -> None:
+        """Tally a claimed source, and let go of it."""
         if failure:
-            self._record_failure(item, failure)
-            return
-        head = begun._replace(
-            outputs=[file for entry in outcome.entries for file in entry.files],
-            digest=outcome.digest,
-            companion_digest=outcome.companion_digest,
-            framed=any(entry.name != item.name for entry in outcome.entries),
-        )
-        record = Record(head, outcome.entries, self._settings | self._task.stored())
-        self._conclude(item, "done", self._store.commit(record, outcome.staged, self._batch.force))
-
-    def _record_failure(self, item: Item, cause: str) -> None:
-        """Earlier results go only with the content that they describe, and never if edited."""
-        old = self._records.head(item.name)
-        attempt = Record(self._head(item)._replace(failure=cause), [], self._settings)
-        outdated = old and same_place(item, old) and _has_changed(item, old)
-        if old and old.outputs and (not outdated or self._store.edits_of(old)):
-            self._store.fail(attempt, cause)
+            self._fail(item.location, failure)
         else:
-            self._store.commit(attempt)
-        self._fail(item.location, cause)
-
-    def _edits_of_other_content(self, item: Item, old: Head | None) -> list[str]:
-        """New results would pass such an edit off as one of the image that is there now."""
-        changed = old and not self._batch.force and _has_changed(item, old)
-        return self._store.edits_of(old) if old and changed else []
-
-    def _head(self, item: Item) -> Head:
-        head = Head(item.name, item.folder, list(item.files), [], companions=item.companions)
-        return head._replace(algorithm=ALGORITHM, settings=self._key(item.name))
+            self._count(item, state)
+        self._store.release(item.name)
+        self._watcher.finished(item.name)
 
     def _key(self, name: str) -> str:
         """Asked afresh each time, since someone may correct an image while the run goes on."""
         own = self._task.own_settings(name)
         return settings_key(self._settings | own) if own else self._common_key
-
-    def _keep(self, item: Item, old: Head, stamps: tuple[str, str]) -> None:
-        """The results stand, though the files may have moved or been touched."""
-        head = old._replace(folder=item.folder, files=list(item.files), companions=item.companions)
-        head = head._replace(stamp=stamps[0], companion_stamp=stamps[1])
-        if head != old and head.folder == old.folder:
-            self._outdate_inputs(item, head.outputs)
-        if head != old or old.failure:
-            self._store.update(head._replace(failure=""))
-        self._conclude(item, "up to date")
-
-    def _conclude(self, item: Item, state: str, failure: str = "") -> None:
-        if failure := failure or take_in(self._store, item.name, self._batch.read.max_memory):
-            self._fail(item.location, failure)
-        else:
-            self._count(item, state)
-
-    def _outdate_inputs(self, item: Item, outputs: list[str]) -> None:
-        """`make` asks again for as long as an output is older than its input."""
-        with suppress(OSError):
-            newest = max(os.stat(path).st_mtime_ns for path in item.paths + item.companion_paths)
-            for output in (self._out / output for output in outputs):
-                if output.stat().st_mtime_ns < newest:
-                    os.utime(output)
 
     def _check_standing(self) -> None:
         """Of two runs with different options, the last to store a result sees any mixture."""
@@ -300,13 +246,9 @@ class Run:
                     self.tally["pruned" if pruned else "kept as edited"] += 1
                 self._store.release(gone.name)
 
-    def _release(self, item: Item) -> None:
-        self._store.release(item.name)
-        self._watcher.finished(item.name)
-
-    def _refuse_name(self, item: Item) -> None:
+    def _refuse_name(self, item: Item) -> str:
         old = self._records.head(item.name)
-        self._fail(item.location, self._refusals.refuse(item, old.folder if old else None, True))
+        return self._refusals.refuse(item, old.folder if old else None, replaceable=True)
 
     def _count(self, item: Item, state: str) -> None:
         self._standing[item.name] = state
@@ -315,15 +257,3 @@ class Run:
     def _fail(self, location: str, cause: str) -> None:
         self.tally["failed"] += 1
         self._watcher.failed(location, cause)
-
-
-def _stamps(item: Item) -> tuple[str, str]:
-    return stamp(item.paths), item.companion_stamp()
-
-
-def _has_changed(item: Item, old: Head) -> bool:
-    """A source that cannot be read, as on a share that has dropped out, may be as it was."""
-    try:
-        return not old.is_of(item)
-    except OSError:
-        return False

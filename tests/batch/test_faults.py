@@ -1,4 +1,6 @@
+import builtins
 import errno
+import io
 import os
 import shutil
 from itertools import count
@@ -8,7 +10,7 @@ import pytest
 import tifffile
 
 from plic_cli.errors import RunError
-from tests.batch.helpers import Copy, contents, files, run, save, table
+from tests.batch.helpers import Copy, contents, files, run, save, save_slice, table
 
 pytestmark = pytest.mark.usefixtures("workplace", "without_workers")
 
@@ -54,7 +56,7 @@ def test_a_full_disk_in_a_worker_ends_the_run_and_fails_no_image(monkeypatch):
     save("scans/a.tif")
     run()
     before = contents()
-    monkeypatch.setattr("plic_cli.batch.workers.worker.open", full, raising=False)
+    monkeypatch.setattr("plic_cli.batch.workers.worker.save", full)
     with pytest.raises(RunError, match="No space left"):
         run(offset=1)
     assert contents() == before
@@ -78,6 +80,27 @@ def test_inputs_that_vanish_in_mid_run_keep_their_results():
     before = files()
     assert len(run(task=Unmounting, force=True).failures) == 2
     assert files() == before
+
+
+@pytest.mark.parametrize("locked", [("2.dcm",), (".dcm",)], ids=["one", "all"])
+def test_a_series_with_unreadable_slices_keeps_its_results(monkeypatch, locked):
+    for z in range(5):
+        save_slice(f"scans/{z}.dcm", z)
+    run()
+    before, real_open = files(), io.open
+
+    def refuse(path, *args, **options):
+        if str(path).endswith(locked):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+        return real_open(path, *args, **options)
+
+    with monkeypatch.context() as patch:
+        for module in (io, builtins):
+            patch.setattr(module, "open", refuse)
+        assert run(force=True, prune=True).failures
+    assert files() == before
+    notes = run(prune=True)
+    assert (notes.done, notes.failures, len(table())) == ([], {}, 1)
 
 
 def test_a_bug_or_an_overlong_name_costs_one_image():

@@ -120,6 +120,18 @@ def _is_plain_image(path: str) -> bool:
     return path.lower().endswith(IMAGE_SUFFIXES) and not path.lower().endswith(OME_SUFFIXES)
 
 
+def is_unreadable(path: str) -> bool:
+    """Whether a file is there, and yet its permissions or its disk keep it from being read."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:
+            file.read(1)
+    except OSError:
+        return True
+    return False
+
+
 def key_of(text: str) -> str:
     """A short name for any text, which any file system takes."""
     return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]

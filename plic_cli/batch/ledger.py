@@ -1,0 +1,108 @@
+"""What becomes of a claimed source's stored results when it is done, kept or failed.
+
+Each method that ends a source's turn returns the cause of its failure, or nothing.
+"""
+
+import os
+from contextlib import suppress
+from typing import Any
+
+from plic_cli.batch.edits import take_in
+from plic_cli.batch.inputs.items import Item, is_unreadable, stamp
+from plic_cli.batch.plan import same_place
+from plic_cli.batch.store.folder import Store
+from plic_cli.batch.store.records import Head, Record
+from plic_cli.batch.workers.worker import Outcome, cause_of
+from plic_cli.settings import ALGORITHM
+
+
+def head_for(item: Item, settings: str) -> Head:
+    """The head of an attempt that is made with the settings of this key."""
+    head = Head(item.name, item.folder, list(item.files), [], companions=item.companions)
+    return head._replace(algorithm=ALGORITHM, settings=settings)
+
+
+def stamped(head: Head, item: Item) -> Head:
+    """With the item's sizes and dates as they are now. Raises OSError if it is out of reach."""
+    return head._replace(stamp=stamp(item.paths), companion_stamp=item.companion_stamp())
+
+
+class Ledger:
+    def __init__(
+        self, store: Store, settings: dict[str, Any], force: bool, max_memory: int | None
+    ) -> None:
+        self._store, self._settings = store, settings
+        self._force, self._max_memory = force, max_memory
+
+    def obstacle(self, item: Item, old: Head | None) -> str:
+        """Why new results must not take the place of the old ones."""
+        if old and (file := _unreadable_part(item, old)):
+            return f"{file}, which is part of it, cannot be read"
+        if old and not self._force and _has_changed(item, old):
+            # New rows would pass such an edit off as one of the image that is there now.
+            for file in self._store.edits_of(old):
+                return f"it has changed since {file} was edited; --force sets that file aside"
+        return ""
+
+    def done(self, item: Item, attempt: Head, outcome: Outcome) -> str:
+        """`attempt` was stamped before the job began."""
+        failure = outcome.failure
+        try:
+            if stamped(attempt, item) != attempt:
+                failure = "changed while it was read"
+        except OSError as error:
+            failure = cause_of(error)
+        if failure:
+            return self.failed(item, attempt, failure)
+        head = attempt._replace(
+            outputs=[file for entry in outcome.entries for file in entry.files],
+            digest=outcome.digest,
+            companion_digest=outcome.companion_digest,
+            framed=any(entry.name != item.name for entry in outcome.entries),
+        )
+        record = Record(head, outcome.entries, self._settings)
+        failure = self._store.commit(record, outcome.staged, self._force)
+        return failure or take_in(self._store, item.name, self._max_memory)
+
+    def failed(self, item: Item, attempt: Head, cause: str) -> str:
+        """Earlier results go only with the content that they describe, and never if edited."""
+        old = self._store.records.head(item.name)
+        record = Record(attempt._replace(failure=cause), [], self._settings)
+        outdated = old and same_place(item, old) and _has_changed(item, old)
+        if old and old.outputs and (not outdated or self._store.edits_of(old)):
+            self._store.fail(record, cause)
+        else:
+            self._store.commit(record)
+        return cause
+
+    def kept(self, item: Item, attempt: Head, old: Head) -> str:
+        """The results stand, though the files may have been moved, touched or edited."""
+        places = ("folder", "files", "companions", "stamp", "companion_stamp")
+        head = old._replace(**{field: getattr(attempt, field) for field in places})
+        if head != old and head.folder == old.folder:
+            self._outdate_inputs(item, head.outputs)
+        if head != old or old.failure:
+            self._store.update(head._replace(failure=""))
+        return take_in(self._store, item.name, self._max_memory)
+
+    def _outdate_inputs(self, item: Item, outputs: list[str]) -> None:
+        """`make` asks again for as long as an output is older than its input."""
+        with suppress(OSError):
+            newest = max(os.stat(path).st_mtime_ns for path in item.paths + item.companion_paths)
+            for output in (self._store.out / output for output in outputs):
+                if output.stat().st_mtime_ns < newest:
+                    os.utime(output)
+
+
+def _has_changed(item: Item, old: Head) -> bool:
+    """A source that cannot be read, as on a share that has dropped out, may be as it was."""
+    try:
+        return not _unreadable_part(item, old) and not old.is_of(item)
+    except OSError:
+        return False
+
+
+def _unreadable_part(item: Item, old: Head) -> str:
+    """The walk cannot place a slice that it cannot open, so its series seems to have shrunk."""
+    lost = sorted({*old.files} - {*item.files})
+    return next((file for file in lost if is_unreadable(f"{item.folder}/{file}")), "")
