@@ -19,7 +19,7 @@ from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
 from plic_cli.selection import Selection
-from plic_cli.settings import PUBLISHED_METHODS, Settings
+from plic_cli.settings import ANATOMY, PUBLISHED_METHODS, Settings
 from plic_cli.types import Array, ClassSummary, Image, Segmentation
 
 
@@ -72,10 +72,8 @@ def segment_image(
     image: Image, settings: Settings, *, model: Model | None = None, threads: int = 1
 ) -> Segmentation:
     """Segment one image, by the settings' method or with a model's classes."""
-    if model is None:
-        return _finished(image, _alone(inputs.checked(image), settings, threads), settings)
-    inputs.checked(image, model.axes)
-    return _with_model(image, model, settings, threads, foreign=True)
+    inputs.checked(image, model.axes if model else 2)
+    return _segmented(image, model, settings, threads, foreign=True)
 
 
 def segment_frames(
@@ -91,11 +89,7 @@ def segment_frames(
     shared = model or _model_of_frames(images, settings)
     for index in range(len(images)):
         try:
-            image = images[index]
-            if shared:
-                yield _with_model(image, shared, settings, threads, foreign=model is not None)
-            else:
-                yield _finished(image, _alone(inputs.tidied(image), settings, threads), settings)
+            yield _segmented(images[index], shared, settings, threads, foreign=model is not None)
         except ImageError as error:
             yield error
 
@@ -131,11 +125,40 @@ def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator
     """Yield what the default method would give for each K in its table, from one fit."""
     from plic_cli.methods import default
 
-    tidy = inputs.checked(image)
-    if not inputs.is_constant(tidy):
+    image = confined(image, settings, threads)[0]
+    tidy = inputs.tidied(image)
+    if not (inputs.is_scant(tidy) or inputs.is_constant(tidy)):
         survey, lighting = _surveyed(tidy, settings.shading)
         for model in default.alternatives(survey, settings):
             yield _finished(image, applying.own(tidy, model, lighting, settings, threads), settings)
+
+
+def confined(image: Image, settings: Settings, threads: int = 1) -> tuple[Image, tuple[str, ...]]:
+    """With `within`, exclude all but the region, and say what deserves a look in that.
+
+    A region made of classes takes those of a default run, since the options are for the inside.
+    """
+    if not settings.within:
+        return image, ()
+    from plic_cli.roi.region import region_of_interest
+
+    rule = Settings(roi=settings.roi, keep=settings.keep, fill_holes=settings.fill_holes)
+    tidy = inputs.tidied(image)
+    whole = applying.one_class(tidy, rule) if rule.roi in ANATOMY else _alone(tidy, rule, threads)
+    labels = whole.labels.reshape(image.shape)
+    region, notes = region_of_interest(image, labels, whole.classes, rule)
+    return replace(image, valid=region), notes
+
+
+def _segmented(
+    image: Image, model: Model | None, settings: Settings, threads: int, *, foreign: bool
+) -> Segmentation:
+    image, notes = confined(image, settings, threads)
+    if model:
+        result = _with_model(image, model, settings, threads, foreign=foreign)
+    else:
+        result = _finished(image, _alone(inputs.tidied(image), settings, threads), settings)
+    return replace(result, notes=result.notes + notes)
 
 
 def _surveyed(image: Image, shading: str, model: Model | None = None) -> tuple[Survey, Lighting]:
@@ -189,9 +212,13 @@ def _model_of_frames(images: Sequence[Image], settings: Settings) -> Model | Non
     samples, errors = [], []
     for index in range(len(images)):
         try:
-            samples.append(study.sample(images[index], len(images), settings))
+            samples.append(
+                study.sample(confined(images[index], settings)[0], len(images), settings)
+            )
         except ImageError as error:
             errors.append(error)
+    if not samples and settings.within:  # no frame has such a region, which is no fault
+        return None
     if not samples:
         raise ImageError(f"no frame can be segmented: {errors[0]}")
     return study.fit(samples, settings)
@@ -210,6 +237,8 @@ def _finished(
 
         labels = smooth(result.labels)
         result = replace(result, labels=labels, classes=summarise(image, labels, result.k))
+    if settings.within:
+        return replace(result, roi=result.labels > 0)
     if settings.roi is not None:
         from plic_cli.roi.region import region_of_interest
 

@@ -63,6 +63,7 @@ class Settings:
     roi: str | None = None
     keep: int | None = None
     fill_holes: bool = False
+    within: bool = False
 
     features: str | None = None
     bins: int | None = None
@@ -95,6 +96,8 @@ class Settings:
         _within("keep", self.keep, 1)
         if self.roi is None and (self.keep or self.fill_holes):
             raise UsageError("--keep and --fill-holes shape a region, so they need --roi")
+        if self.roi is None and self.within:
+            raise UsageError("--within keeps to a region, so it needs --roi")
         if self.roi not in (None, *REGIONS) and min(self.roi_labels, default=0) < 1:
             kinds = f"{', '.join(REGIONS)} or labels from 1, such as 3,4"
             raise UsageError(f"--roi must be {kinds}, not {self.roi!r}")

@@ -120,7 +120,8 @@ class Recount:
         """The settings of a region that is made of classes, and so follows the labels."""
         given = self._record.settings
         rule = Settings(roi=given["roi"], keep=given["keep"], fill_holes=given["fill_holes"])
-        return rule if rule.roi_labels or rule.roi in ("bright", "dark") else None
+        follows = rule.roi_labels or rule.roi in ("bright", "dark")
+        return rule if follows and not given.get("within") else None
 
     def _labels(self, entry: Entry, file: str) -> Array:
         return _whole(self._read(entry, file), file)

@@ -9,8 +9,11 @@ import click
 from plic_cli.cli.options import (
     class_options,
     input_options,
+    is_typed,
+    region_options,
     take_batch,
     take_settings,
+    within_option,
     worker_options,
 )
 from plic_cli.cli.process import complain, printable
@@ -29,6 +32,9 @@ from plic_cli.errors import UsageError
     help="The model to write.",
 )
 @class_options
+@click.option("--roi", metavar="bright|dark|lung|body|3,4", help="The region for --within.")
+@region_options
+@within_option
 @input_options
 @worker_options
 def fit(quiet: bool, verbose: bool, **options: Any) -> None:
@@ -41,6 +47,9 @@ def fit(quiet: bool, verbose: bool, **options: Any) -> None:
     from plic_cli.batch.study import fit_study
     from plic_cli.cli.terminal import Terminal, show_table
 
+    # A configuration file may hold a region for `segment` alone.
+    if any(map(is_typed, ("roi", "keep", "fill_holes"))) and not options["within"]:
+        raise UsageError("a region changes a fit only with --within")
     settings, batch = take_settings(options), take_batch(options)
     if settings.method == "ddcrp":
         raise UsageError("--method ddcrp finds one image's regions, which no other image shares")

@@ -189,6 +189,8 @@ region_options = together(
     flag("--fill-holes", help="Fill the region's holes."),
 )
 
+within_option = flag("--within", help="Find classes only inside the --roi.")
+
 model_option = click.option(
     "--model",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

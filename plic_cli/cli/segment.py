@@ -16,6 +16,7 @@ from plic_cli.cli.options import (
     take_batch,
     take_model,
     take_settings,
+    within_option,
 )
 from plic_cli.cli.process import complain
 
@@ -29,6 +30,7 @@ from plic_cli.cli.process import complain
     "--roi", metavar="bright|dark|lung|body|3,4", help="Write this region of interest too."
 )
 @region_options
+@within_option
 @flag("--probabilities", help="Write each class's probability too.")
 @click.option(
     "--format",

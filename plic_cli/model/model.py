@@ -39,6 +39,8 @@ class Model:
     """Quantiles of the study's values, to tell each image's gain by; None to allow no gain."""
     sampled_k: dict[int, float] = field(default_factory=dict)
     """For the Dirichlet-process methods: the share of sweeps spent at each K."""
+    plic: str | None = None
+    """The release that fitted it, once it has been saved."""
 
     @property
     def k(self) -> int:
@@ -58,7 +60,10 @@ class Model:
         return self.gaussians.mixture if self.method == "mmic" else self.gaussians.classes
 
     def to_json(self) -> str:
-        content = {"format": FORMAT, "version": VERSION, "k": self.k, **asdict(self)}
+        from importlib.metadata import version
+
+        content = {"format": FORMAT, "version": VERSION, "plic": None, "k": self.k, **asdict(self)}
+        content["plic"] = self.plic or version("plic-cli")
         return json.dumps(content, indent=1, allow_nan=False, default=np.ndarray.tolist) + "\n"
 
     @classmethod
@@ -105,6 +110,7 @@ class Model:
             str(content["shading"]),
             None if content["brightness"] is None else np.array(content["brightness"], float),
             {int(k): float(share) for k, share in content["sampled_k"].items()},
+            content.get("plic"),
         )
 
     def _checked(self) -> Self:
@@ -130,4 +136,5 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     """That version had neither shading nor gain, and stored phi as mean field used it."""
     damped = content["robust"] and content["neighbours"] in NEIGHBOURHOODS[3]
     phi = content["phi"] / (VOLUME_DAMPING if damped else 1)
-    return content | {"phi": phi, "shading": "off", "brightness": None, "sampled_k": {}}
+    added: dict[str, Any] = {"shading": "off", "brightness": None, "sampled_k": {}, "plic": "0.1.0"}
+    return content | added | {"phi": phi}

@@ -30,12 +30,15 @@ class SampleTask(Task):
         return asdict(self.segmentation) | {"sources": self.sources}
 
     def run(self, work: Work) -> Iterator[Result]:
-        from plic_cli.methods import study
+        from plic_cli.methods import inputs, study
+        from plic_cli.pipeline import confined
 
         scan, errors = work.scan, []
         frames = evenly_spread(range(len(scan.images)), study.MOST_IMAGES // self.sources)
         for index in frames:
-            image = scan.images[index]
+            image = confined(scan.images[index], self.segmentation, work.threads)[0]
+            if self.segmentation.within and inputs.is_scant(image):  # such as a slice without lung
+                continue
             try:
                 sample = study.sample(image, self.sources * len(frames), self.segmentation)
             except ImageError as error:  # a slice outside the mask has nothing to add
