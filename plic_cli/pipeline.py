@@ -101,24 +101,29 @@ def segment_corrected(
     *,
     model: Model | None = None,
     threads: int = 1,
-) -> Iterator[Segmentation]:
+) -> Iterator[Segmentation | ImageError]:
     """As `segment_frames`, with a person's corrections made before the smoothing and the region."""
     from plic_cli.methods import correcting
 
-    def labelled(
-        frames: Sequence[Image], given: Settings, classes: Model | None = None
-    ) -> Iterator[Segmentation]:
-        for result in segment_frames(frames, given, model=classes, threads=threads):
+    def labelled(frames: Sequence[Image], given: Settings) -> Iterator[Segmentation]:
+        for result in segment_frames(frames, given, threads=threads):
             if isinstance(result, ImageError):
                 raise result
             yield result
 
     plain = replace(settings.without_region(), smooth=False)
-    results = list(labelled(images, plain, model))
+    outcomes = list(segment_frames(images, plain, model=model, threads=threads))
+    results = [each for each in outcomes if isinstance(each, Segmentation)]
+    if len(results) < len(images):
+        images = [images[i] for i, each in enumerate(outcomes) if isinstance(each, Segmentation)]
+    if not results:
+        yield from outcomes
+        return
     results = correcting.corrected(images, results, corrections, plain, labelled, model is not None)
     shared = correcting.pooled(each for result in results for each in result.classes)
-    for image, result in zip(images, results, strict=True):
-        yield _finished(image, result, settings, tuple(shared.values()) if len(images) > 1 else ())
+    classes = tuple(shared.values()) if len(images) > 1 else ()
+    done = (_finished(*pair, settings, classes) for pair in zip(images, results, strict=True))
+    yield from (each if isinstance(each, ImageError) else next(done) for each in outcomes)
 
 
 def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator[Segmentation]:

@@ -54,7 +54,11 @@ class Ledger:
             failure = cause_of(error)
         if failure:
             return self.failed(item, attempt, failure)
+        old, failed = self._store.records.head(item.name), outcome.failed_frames
+        earlier = old.traces if old and old.digest == outcome.digest else {}
         head = attempt._replace(
+            failed_frames=failed,
+            kept=tuple(file for file in earlier if file.startswith(tuple(f"{n}." for n in failed))),
             outputs=[file for entry in outcome.entries for file in entry.files],
             digest=outcome.digest,
             companion_digest=outcome.companion_digest,
@@ -62,7 +66,7 @@ class Ledger:
         )
         record = Record(head, outcome.entries, self._settings)
         failure = self._store.commit(record, outcome.staged, self._force)
-        return failure or take_in(self._store, item.name, self._max_memory)
+        return failure or take_in(self._store, item.name, self._max_memory) or _lapses(record)
 
     def failed(self, item: Item, attempt: Head, cause: str) -> str:
         """Earlier results go only with the content that they describe, and never if edited."""
@@ -92,6 +96,15 @@ class Ledger:
             for output in (self._store.out / output for output in outputs):
                 if output.stat().st_mtime_ns < newest:
                     os.utime(output)
+
+
+def _lapses(record: Record) -> str:
+    """How many frames failed, and why the first did."""
+    failed = record.head.failed_frames
+    for name, cause in failed.items():
+        count = f"{len(failed)} of its {len(failed) + len(record.entries)} images failed"
+        return f"{count}; {name.removeprefix(f'{record.head.name}/')}: {cause}"
+    return ""
 
 
 def _has_changed(item: Item, old: Head) -> bool:

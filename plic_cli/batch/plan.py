@@ -63,6 +63,8 @@ class Planner:
             need = self._compare(item, old, settings)
         except OSError:  # doing it will show the cause
             need = Need.FILE if same_place(item, old) else Need.NAME
+        if old.failed_frames and need is not Need.NAME:
+            return Need.RETRY
         if old.failure and need is not Need.NAME:
             return Need.RECORD if need in STANDING else Need.RETRY
         return need

@@ -44,6 +44,8 @@ class Result:
     """By suffix."""
     rows: Mapping[str, list[Row]]
     """By table."""
+    failure: str = ""
+    """Why there are neither files nor rows. The source's other images keep theirs."""
 
 
 class Task(ABC):

@@ -14,4 +14,7 @@ def without_folders(message: str) -> str:
 
 
 def discreet(record: Record) -> Record:
-    return replace(record, head=record.head._replace(failure=without_folders(record.head.failure)))
+    head = record.head
+    frames = {name: without_folders(cause) for name, cause in head.failed_frames.items()}
+    head = head._replace(failure=without_folders(head.failure), failed_frames=frames)
+    return replace(record, head=head)

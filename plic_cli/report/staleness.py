@@ -52,6 +52,7 @@ class Order:
                     record.version,
                     record.entries,
                     record.head.edited,
+                    record.head.failed_frames,
                     self.notice,
                     self.measures,
                 )

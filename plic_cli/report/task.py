@@ -44,6 +44,9 @@ class PageTask(Task):
 
         indices = {work.name + suffix: i for i, suffix in enumerate(work.scan.suffixes)}
         for entry in entries_of(self.record, SEGMENT):
+            if not entry.files:  # it failed
+                yield _page(self.record, entry, "", Drawing())
+                continue
             frame = image = None
             if not self.notice:
                 index = indices[entry.name]

@@ -94,7 +94,7 @@ class Store:
 
     def amend(self, record: Record, staged: Mapping[str, str], force: bool = False) -> str:
         """As `commit`, for a record with its traces, and staged files for only some outputs."""
-        head, outputs = record.head, set(record.head.outputs)
+        head, outputs = record.head, {*record.head.outputs, *record.head.kept}
         new = {output: content_at(file) for output, file in staged.items()}
         leaving = [output for output in head.traces if output not in outputs]
         theirs = self._not_ours(head.traces, dict.fromkeys(leaving, "") | new)

@@ -7,7 +7,7 @@ needs, and the body that tables and reports need.
 import json
 import os
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
@@ -48,6 +48,10 @@ class Head(NamedTuple):
     """For each output, and for each edited file that once was one."""
     companions: tuple[tuple[str, str], ...] = ()
     """As in its item. Format 1 has none."""
+    failed_frames: Mapping[str, str] = {}
+    """By name, why some of its images have no entry, though the others have."""
+    kept: Sequence[str] = ()
+    """What an earlier run made of those images, from the same content."""
 
     @property
     def item(self) -> Item:
@@ -177,4 +181,5 @@ def _head(content: bytes) -> Head:
     return head._replace(
         traces={output: Trace(*trace) for output, trace in traces.items()},
         companions=tuple((option, path) for option, path in head.companions),
+        kept=tuple(head.kept),
     )

@@ -71,15 +71,20 @@ def _lines(path: Path) -> Iterator[list[str]]:
 
 
 def entries_of(record: Record, kind: Kind) -> list[Entry]:
-    """A record's images; for a failed source, one that says so in the kind's first table."""
+    """A record's images. A source or a frame that failed says so in the kind's first table."""
     head, first = record.head, next(iter(kind.tables))
+
+    def failed(name: str, cause: str, kept: bool) -> Entry:
+        row = {"status": "failed", "message": cause + "; its earlier files are kept" * kept}
+        return Entry(name, [], {first: [row | {"method": record.settings.get("method", "")}]})
+
     if head.failure:
-        kept = "; its earlier files are kept" * bool(record.entries)
-        row = {"status": "failed", "message": head.failure + kept}
-        row["method"] = record.settings.get("method", "")
-        return [Entry(head.name, [], {first: [row]})]
+        return [failed(head.name, head.failure, bool(record.entries))]
     edited = set(head.edited)
-    return [_marked(entry, edited, first) for entry in record.entries] if edited else record.entries
+    entries = [_marked(entry, edited, first) if edited else entry for entry in record.entries]
+    for name, cause in head.failed_frames.items():
+        entries.append(failed(name, cause, any(f.startswith(f"{name}.") for f in head.kept)))
+    return sorted(entries, key=lambda entry: entry.name) if head.failed_frames else entries
 
 
 def _marked(entry: Entry, edited: set[str], table: str) -> Entry:

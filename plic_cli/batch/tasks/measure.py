@@ -74,7 +74,11 @@ class MeasureTask(Task):
             with TemporaryDirectory(dir=work.scratch) as unpacked:
                 raster = seekable(scan.frames[0], Path(unpacked)).raster
                 for frame in scan.frames:
-                    entry = entries[work.name + frame.suffix]
+                    name = work.name + frame.suffix
+                    if cause := record.head.failed_frames.get(name):
+                        yield Result(name, {}, {}, f"it was not segmented: {cause}")
+                        continue
+                    entry = entries[name]
                     notes = [*scan.notes, *[EDITED] * bool(edited.intersection(entry.files))]
                     with TemporaryDirectory(dir=work.scratch) as scratch:
                         own = replace(frame, raster=raster)

@@ -84,6 +84,9 @@ class SegmentTask(Task):
             results = segment_scan(scan, self.segmentation, self.model, work.threads, corrections)
             for index, result in enumerate(results):
                 name = work.name + scan.suffixes[index]
+                if isinstance(result, ImageError):
+                    yield Result(name, {}, {}, str(result))
+                    continue
                 files = result_files(
                     scan, index, result, tif=self.tif, preview=self.preview, exports=self.exports
                 )
@@ -134,20 +137,20 @@ def segment_scan(
     model_json: str | None,
     threads: int,
     corrections: Sequence[Correction] = (),
-) -> Iterator["Segmentation"]:
-    """A segmentation for each image of one position."""
+) -> Iterator["Segmentation | ImageError"]:
+    """A segmentation for each image of one position, or why it has none."""
     from plic_cli.pipeline import segment_corrected, segment_frames
 
     model = load_model(model_json)
-    if corrections:
-        yield from segment_corrected(
-            scan.images, settings, corrections, model=model, threads=threads
-        )
-        return
-    for result in segment_frames(scan.images, settings, model=model, threads=threads):
-        if isinstance(result, ImageError):
-            raise result
-        yield result
+    try:
+        if corrections:
+            yield from segment_corrected(
+                scan.images, settings, corrections, model=model, threads=threads
+            )
+        else:
+            yield from segment_frames(scan.images, settings, model=model, threads=threads)
+    except ImageError as error:  # before any frame was labelled
+        yield from [error] * len(scan.images)
 
 
 @lru_cache(1)

@@ -10,6 +10,7 @@ from plic_cli.batch.store.kinds import TEXTURE
 from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.batch.tasks.quantize import level_rows, levels_of
 from plic_cli.batch.tasks.segment import load_model, segment_scan
+from plic_cli.errors import ImageError
 from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import Levels, Settings
 
@@ -53,30 +54,47 @@ class TextureTask(Task):
 
     def _position(self, scan: "Scan", work: Work) -> Iterator[Result]:
         from plic_cli.formats.regions import read_regions
-        from plic_cli.measure.texture import textures
 
         names: Sequence[object] = ["roi" if self.segmentation.roi else "all"]
         maps: Iterable[Array | None] = repeat(None)
-        segmented: Iterable[Segmentation | None] = repeat(None)
+        segmented: Iterable[Segmentation | ImageError | None] = repeat(None)
         if "regions" in work.companions:
             names, maps = read_regions(work.companions["regions"], scan)
         if self.model or self.segmentation.roi:
             segmented = segment_scan(scan, self.segmentation, self.model, work.threads)
-        frames = zip(scan.suffixes, segmented, scan.images, maps, strict=False)
-        for suffix, found, image, regions in frames:
-            if found and found.roi is not None:
-                regions = found.roi.view("u1") if regions is None else regions * found.roi
-            result = found if found and self.model else self._levels_within(image, regions, suffix)
-            rows, lines = [], [MATRIX_HEADER]
-            for texture in textures(result.labels, result.k, self.distances, regions, len(names)):
-                notes = (*scan.notes, *result.notes, *[NO_PAIRS] * (not texture.matrices))
-                shared = {"status": "ok", "region": names[texture.region], "k": result.k}
-                rows += [
-                    shared | row | {"message": "; ".join(notes)} for row in self._rows(texture)
-                ]
-                lines += _matrix_lines(names[texture.region], texture)
-            tables = {"texture.csv": rows, "texture-levels.csv": level_rows(scan, result)}
-            yield Result(work.name + suffix, {".cooccurrence.csv": "".join(lines).encode()}, tables)
+        for index, (suffix, found, regions) in enumerate(
+            zip(scan.suffixes, segmented, maps, strict=False)
+        ):
+            try:
+                if isinstance(found, ImageError):
+                    raise found
+                yield self._frame(work.name + suffix, scan, index, found, regions, names)
+            except ImageError as error:
+                yield Result(work.name + suffix, {}, {}, str(error))
+
+    def _frame(
+        self,
+        name: str,
+        scan: "Scan",
+        index: int,
+        found: "Segmentation | None",
+        regions: "Array | None",
+        names: Sequence[object],
+    ) -> Result:
+        from plic_cli.measure.texture import textures
+
+        image, suffix = scan.images[index], scan.suffixes[index]
+        if found and found.roi is not None:
+            regions = found.roi.view("u1") if regions is None else regions * found.roi
+        result = found if found and self.model else self._levels_within(image, regions, suffix)
+        rows, lines = [], [MATRIX_HEADER]
+        for texture in textures(result.labels, result.k, self.distances, regions, len(names)):
+            notes = (*scan.notes, *result.notes, *[NO_PAIRS] * (not texture.matrices))
+            shared = {"status": "ok", "region": names[texture.region], "k": result.k}
+            rows += [shared | row | {"message": "; ".join(notes)} for row in self._rows(texture)]
+            lines += _matrix_lines(names[texture.region], texture)
+        tables = {"texture.csv": rows, "texture-levels.csv": level_rows(scan, result)}
+        return Result(name, {".cooccurrence.csv": "".join(lines).encode()}, tables)
 
     def _levels_within(
         self, image: "Image", regions: "Array | None", suffix: str

@@ -56,6 +56,7 @@ class Outcome:
     digest: str = ""
     companion_digest: str = ""
     failure: str = ""
+    failed_frames: dict[str, str] = field(default_factory=dict)
     memory_needed: int = 0
     """If not 0, the job was not attempted."""
 
@@ -122,14 +123,21 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
     scan = open_scan(item.source, opening, companions.get("mask"), companions.get("edges"))
     require_memory(_peak(job, scan), read.max_memory)
     stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
+    failed = {}
     for result in job.task.run(Work(item.name, scan, companions, job.threads, job.staging)):
+        if result.failure:
+            failed[result.name] = result.failure
+            continue
         for content in result.files.values():
             staged.append(f"{stem}.{len(staged)}")
             with writing_to(job.staging.parents[2]):
                 save(content, Path(staged[-1]))
         files = [result.name + suffix for suffix in result.files]
         entries.append(Entry(result.name, files, dict(result.rows)))
-    return Outcome(entries, staged, version or digest(item.paths), item.companion_digest())
+    if failed and not entries:
+        return Outcome(failure=next(iter(failed.values())))
+    digests = version or digest(item.paths), item.companion_digest()
+    return Outcome(entries, staged, *digests, failed_frames=failed)
 
 
 def _peak(job: Job, scan: "Scan") -> int:
