@@ -79,7 +79,7 @@ def _why_distinct(k: int, rows: dict[int, Row], neighbours: Neighbours) -> str:
     if k + 1 not in rows:
         more = "--kmax allows no more"
     elif rows[k + 1]["status"] == "empty":
-        more = "there are no pixels for another"
+        more = "its values leave no room for another"
     else:
         cut = f"class {neighbours.cut}" if neighbours.cut else "a class"
         more = f"K = {k + 1} would cut {cut} into parts that are not"

@@ -153,7 +153,7 @@ def _contrast(trait: str, value: float, usual: float) -> str:
     if trait == "region":
         return f"its region covers {value:.0%}, where {usual:.0%} is usual"
     if trait == "K":
-        return f"it has {value:g} class{'es' * (value != 1)}, where {usual:g} is usual"
+        return f"it has {value:g} class{'es' * (value != 1)}, where {usual:.0f} is usual"
     if trait == "phi":
         looks = "smoother" if value > usual else "more speckled"
         return f"its labels are {looks} than usual: phi is {value:.2f}, not {usual:.2f}"

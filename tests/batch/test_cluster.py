@@ -1,7 +1,8 @@
-import logging
 import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,9 +11,9 @@ from unittest.mock import Mock
 import pytest
 from distributed import LocalCluster
 
-from plic_cli.batch.workers.cluster import Cluster, connect
+from plic_cli.batch.workers.cluster import Cluster
 from plic_cli.errors import RunError
-from tests.batch.helpers import attempts, contents, run, save, wait_for
+from tests.batch.helpers import ROOT, attempts, contents, run, save, wait_for
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -77,12 +78,17 @@ def test_a_scheduler_that_goes_away_ends_the_run_and_fails_no_image(monkeypatch)
     assert not contents()
 
 
-def test_dask_prints_no_traceback(capfd):
-    with local_cluster(0) as cluster, connect(cluster.scheduler_address, None):
-        logging.getLogger("distributed.client").error("lost")
-        assert not logging.getLogger("distributed").propagate
-        assert {*map(type, logging.getLogger("distributed").handlers)} == {logging.NullHandler}
-    assert "lost" not in capfd.readouterr().err
+def test_dask_prints_no_traceback():
+    script = (
+        "import logging, sys; from plic_cli.batch.workers.cluster import connect\n"
+        "with connect(sys.argv[1], None):\n"
+        "    for name in list(logging.root.manager.loggerDict):\n"
+        "        if name.startswith(('distributed', 'tornado', 'asyncio')):\n"
+        "            logging.getLogger(name).critical(name)"
+    )
+    with local_cluster(0) as cluster:
+        command = [sys.executable, "-c", script, cluster.scheduler_address]
+        assert not subprocess.run(command, cwd=ROOT, capture_output=True, check=True).stderr
 
 
 def test_a_result_that_never_comes_cannot_keep_the_process_alive():

@@ -24,9 +24,11 @@ def main():
         with page.expect_event("load"):
             page.get_by_text("chest_ct.tif").click()
         save(page.screenshot(), "report.png")
-        page.set_viewport_size({"width": 1200, "height": 560})
+        page.set_viewport_size({"width": 1440, "height": 620})
         page.keyboard.press("3")
-        rename = "(line, out) => line.textContent = line.textContent.replace(out, 'results')"
+        rename = (
+            "(line, out) => line.firstChild.data = line.firstChild.data.replace(out, 'results')"
+        )
         page.locator("#command code").evaluate(rename, out)
         save(page.screenshot(), "disagree.png")
 

@@ -17,6 +17,8 @@ NO_WORKERS_SECONDS = 300
 JOBS_PER_THREAD = 2
 """One runs while the next is on its way."""
 RECOUNT_SECONDS = 1
+TALKATIVE = ("distributed", "tornado", "asyncio")
+"""These log tracebacks of what is then raised. Several loggers below them have handlers too."""
 
 
 class Cluster:
@@ -98,8 +100,8 @@ def connect(address: str, most_jobs: int | None) -> Iterator[Cluster]:
         from distributed import Client
     except ImportError as error:
         raise UsageError("--scheduler needs Dask: pip install 'plic-cli[cluster]'") from error
-    for name in ("distributed", "tornado", "asyncio"):  # they log tracebacks of what is raised
-        logger = logging.getLogger(name)  # its level would not do, as those below have their own
+    for name in [name for name in logging.root.manager.loggerDict if name.startswith(TALKATIVE)]:
+        logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [logging.NullHandler()], False
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]

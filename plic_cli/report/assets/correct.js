@@ -20,7 +20,8 @@ function outFolder() {
 function showCommand(options) {
   const name = command.dataset.name.replace(/^-/, "./-");
   command.hidden = !options;
-  command.firstElementChild.textContent = `plic correct ${quoted(outFolder())} ${quoted(name)} ${options}`;
+  const line = `plic correct ${quoted(outFolder())} ${quoted(name)} `;
+  command.firstElementChild.replaceChildren(line, element("b", {}, options));
   command.lastElementChild.textContent = "Copy";
 }
 
@@ -29,7 +30,7 @@ function tryK(k) {
   const shown = viewer?.showK(k);
   press("ks", k);
   document.body.classList.toggle("trying", Boolean(k && shown));
-  byId("trial").textContent = !k ? "Click a K to try it."
+  byId("trial").textContent = !k ? `Click a K to try it.${command.dataset.undo && " To undo the last correction, run:"}`
     : shown ? `K = ${k} is only on trial. To keep it, run:`
     : `There is no picture for K = ${k}. To get it, run:`;
   showCommand(k ? `--k ${k}` : command.dataset.undo && "--undo");
