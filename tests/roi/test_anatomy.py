@@ -106,6 +106,14 @@ def test_heavy_clipped_noise_makes_no_lung_of_the_room(seed):
     assert dice(lungs(noisy), LUNGS) > 0.95
 
 
+def test_a_table_at_the_rim_of_the_field_is_not_taken_for_padding():
+    y, x = np.indices(LUNGS.shape)
+    for top in range(208, 228, 2):
+        values = np.where((y >= top) & (y < top + 4), 200, CT.values)
+        found = lungs(np.where(np.hypot(y - 127.5, x - 127.5) < 127, values, -1024))
+        assert dice(found, LUNGS) > 0.96
+
+
 def test_poorly_aerated_lung_is_kept():
     behind = np.clip((np.indices(LUNGS.shape)[0] - 120) / 40, 0, 1)
     assert dice(lungs(CT.values + 550 * behind * (CT.truth == 2)), LUNGS) > 0.95

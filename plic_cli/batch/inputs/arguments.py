@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from plic_cli.batch.inputs.pairing import Partners
 from plic_cli.errors import UsageError
 from plic_cli.formats.addresses import is_address
 from plic_cli.formats.patterns import Pattern
@@ -35,6 +36,11 @@ class Inputs:
     """If only some are chosen, a group may lack the others."""
     companions: Mapping[str, Path] = field(default_factory=dict)
     """By option, such as "mask": one file for all images, or a folder with one for each."""
+
+    @cached_property
+    def partners(self) -> dict[str, Partners]:
+        """By option. All starts share them, so that a large folder is searched once."""
+        return {name: Partners(path.resolve(), name) for name, path in self.companions.items()}
 
     @cached_property
     def starts(self) -> list[Start]:

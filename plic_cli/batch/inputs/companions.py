@@ -1,7 +1,6 @@
 """Give each item its mask, and the file of each other option that works as --mask does."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from plic_cli.batch.inputs.arguments import Start
 from plic_cli.batch.inputs.items import Item
@@ -10,8 +9,8 @@ from plic_cli.errors import ImageError
 
 
 class Companions:
-    def __init__(self, given: Mapping[str, Path], start: Start) -> None:
-        self._given = {option: Partners(path.resolve(), option) for option, path in given.items()}
+    def __init__(self, given: Mapping[str, Partners], start: Start) -> None:
+        self._given = given
         # A file named under --root drops the top folder, as it would if that were the INPUT.
         self._prefix = start.prefix.partition("/")[0] + "/" if start.files else start.prefix
 
