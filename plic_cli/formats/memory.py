@@ -10,6 +10,8 @@ BYTES_PER_VOXEL = 8
 BYTES_PER_FURTHER_CHANNEL = 4
 ANATOMY_BYTES = 12
 """For each pixel, to outline lungs or a body."""
+SURVEY_VOXELS, BYTES_PER_SURVEYED = 1 << 22, 12
+"""The fit looks more closely at up to about this many voxels."""
 TRIFLING_BYTES = 50_000_000
 """An image that adds less than this to the process is not worth asking the system about."""
 GROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
@@ -18,7 +20,8 @@ GROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 def memory_needed(decoded_bytes: int, voxels: int, channels: int) -> int:
     """The peak of a process that segments one image."""
     per_voxel = BYTES_PER_VOXEL + BYTES_PER_FURTHER_CHANNEL * (channels - 1)
-    return PROCESS_BYTES + decoded_bytes + per_voxel * voxels
+    survey = BYTES_PER_SURVEYED * min(voxels, SURVEY_VOXELS)
+    return PROCESS_BYTES + decoded_bytes + per_voxel * voxels + survey
 
 
 def extra_bytes(settings: Settings, model_classes: int | None, threads: int) -> int:

@@ -35,6 +35,6 @@ def test_the_limits_of_a_group_above_this_one_count(tmp_path, monkeypatch, files
     "options", ["--probabilities", "--method classic", "--method ddcrp", "--method dp --mesh 1"]
 )
 def test_the_estimate_knows_the_method_and_its_options(plic, workplace, options):
-    limited = "segment", save("a.tif", values=bands(shape=(400, 500))), "--max-memory", "303M"
+    limited = "segment", save("a.tif", values=bands(shape=(400, 500))), "--max-memory", "305M"
     assert "of memory" in plic(*limited, *options.split(), code=1).stderr
     plic(*limited, "--k", 2)

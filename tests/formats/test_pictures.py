@@ -151,7 +151,7 @@ def test_a_huge_header_is_refused_before_decoding(tmp_path):
     data = bytearray(grey_png(2, [b"ab"], 8))
     data[16:24] = struct.pack(">II", 2_000_000, 1_000_000)
     (tmp_path / "a.png").write_bytes(data)
-    with pytest.raises(ImageError, match=r"needs about 18000.3 GB of memory, and .* is available"):
+    with pytest.raises(ImageError, match=r"needs about 18000.4 GB of memory, and .* is available"):
         scan(tmp_path / "a.png")
     with pytest.raises(ImageError, match="--max-memory is 500 MB"):
         scan(tmp_path / "a.png", max_memory=500_000_000)

@@ -71,7 +71,7 @@ def test_a_hyperstack_gives_a_volume_for_each_time_point(path, rng):
     assert_values(opened.images[2], np.moveaxis(stack[2], 1, -1))
     assert (opened.images[0].spacing, opened.images[0].unit) == ((2.0, 0.5, 0.25), "um")
     assert scan(path, slices=True).suffixes[5] == "/t001/z001"
-    assert estimate_memory(source_at(path)) == 300_000_000 + (2 + 8 + 4) * 4 * 24 * 32
+    assert estimate_memory(source_at(path)) == 300_000_000 + (2 + 8 + 4 + 12) * 4 * 24 * 32
 
 
 def test_stage_positions_are_images_of_their_own(tmp_path, volume):
