@@ -19,6 +19,7 @@ TAIL = 2.5
 """Deviations beyond which a density falls only exponentially, where a field has a blur."""
 SLAB = 1 << 18
 """Values converted at a time, to keep wide copies small."""
+BLUR = 0.35
 _THICK = 1.5  # times the least spacing, from which an axis no longer counts as in-plane
 _PHI_TOLERANCE = 1e-4
 NONE = np.zeros(0, np.float32)
@@ -147,7 +148,7 @@ class Field:
         blur, lattice = np.zeros(self.lattice.size, np.float32), self.lattice
         strides = lattice.strides[lattice.stretch < _THICK].astype(np.uint64)
         rows.ramps(self.values, self.mass, self.runs, strides, blur)
-        return replace(self, blur=blur)
+        return replace(self, blur=blur * np.float32(BLUR))
 
     def log_densities(self, classes: Classes) -> Array:
         """Return a plane for each class. Where the field has a blur, they have long tails too."""

@@ -75,6 +75,8 @@ class Profile(NamedTuple):
     """Which side has the lower peak: -1 or 1."""
     fewest: Array
     """The pixels on the smaller side."""
+    gap: Array
+    """Between the means of the two sides' flat pixels."""
 
     @classmethod
     def of(
@@ -84,7 +86,7 @@ class Profile(NamedTuple):
 
         `doubt` is what the square root of a count may be off by.
         """
-        out = np.zeros((7, PLACES - 1))
+        out = np.zeros((8, PLACES - 1))
         _profile(along, count, flat, blur, smoothing, doubt, out)
         return cls(*out)
 
@@ -171,7 +173,7 @@ def _profile(
         below[j, 1] += count[i] * x
         below[j, 2] += flat[i]
         below[j, 3] += flat[i] * x
-        below[j, 4] += flat[i] * blur[i] * gain
+        below[j, 4] += flat[i] / (blur[i] * gain + 1e-9)
     for j in range(1, PLACES):
         for column in range(5):
             below[j, column] += below[j - 1, column]
@@ -186,7 +188,7 @@ def _profile(
         if min(n, m) < 1 or min(f, g) <= 0:
             continue
         a, b = part[3] / f, (whole[3] - part[3]) / g
-        least = (part[4] / f + (whole[4] - part[4]) / g) / 2
+        least = (f / part[4] + g / (whole[4] - part[4])) / 2  # harmonic, as noise leaks at edges
         width = min(max(np.sqrt((smoothing * (b - a)) ** 2 + least**2), 1.5), PLACES - 2.0)
         near = np.uint64(width)
         rest, left, right = width - near, 0.0, 0.0
@@ -210,3 +212,4 @@ def _profile(
         out[3, cut] = n * m / (n + m) * (((whole[1] - part[1]) / m - part[1] / n) / gain) ** 2
         out[5, cut] = 1 if left > right else -1
         out[6, cut] = min(n, m)
+        out[7, cut] = (b - a) / gain

@@ -17,7 +17,7 @@ import numpy as np
 from plic_cli.engine.histogram import Histogram, Profile
 from plic_cli.types import Array
 
-VALLEY, TAIL, BULK = 2.5, 4, 2
+VALLEY, TAIL, BULK = 3, 4.5, 2.1
 """The weights of the three signs."""
 CONTRAST = 0.17
 """A valley or a tail is weighed by this power of the share of variance that it explains."""
@@ -39,6 +39,11 @@ GRAINIER = 2.1
 """The ratio of deviations that parts two classes of one level."""
 PURE = 4
 """How many times more of their variance must be noise than not, or texture would part them too."""
+STRIP = 0.02
+"""Of the pixels: with fewer, such a class may be the strip where a noisy one meets a quiet one."""
+G0 = 0.04
+FL0 = 0.1
+TC = 0.17
 _GRAINS = 8  # cuts that are tried in each factor of e in the noise
 _RIDGE = 0.3  # of the variance: keeps Fisher's discriminant from chasing a thin direction
 
@@ -46,6 +51,8 @@ _RIDGE = 0.3  # of the variance: keeps Fisher's discriminant from chasing a thin
 class Scale(NamedTuple):
     """The image's whole sum of squares, which a cut's scatter is a share of."""
 
+    pixels: float
+    spread: float
     raw: float
     denoised: float
 
@@ -80,7 +87,9 @@ class Group:
             tamed = centre + (level - centre) * _taming(reach + 1e-9)[:, None]
         noisy = NOISE_SMOOTHING * histogram.noise / np.sqrt(level.shape[1])
         blur = np.maximum(noisy, 1.5 * histogram.width)
-        scale = Scale(count.sum() * (variance + noise) + 1e-30, count.sum() * variance + 1e-30)
+        low, high = np.quantile(tamed[:, 0], (0.05, 0.95), weights=count * (histogram.residual > 0) + 1e-9, method="inverted_cdf")
+        spread = high - low + 1e-30
+        scale = Scale(count.sum(), spread, count.sum() * (variance + noise) + 1e-30, count.sum() * variance + 1e-30)
         return cls(
             np.arange(len(count)),
             count,
@@ -128,19 +137,19 @@ def best_cut(group: Group, others: list[Group], scale: Scale, forced: bool = Fal
         within += (_RIDGE * within.trace() + 1e-12) * np.eye(len(axis))
         axis = np.linalg.solve(within, a.centre - b.centre)
         cut = max(cut, cut_across(axis, group, others, scale, forced), key=_margin)
-    return max(cut, cut_by_grain(group), key=_margin)
+    return max(cut, cut_by_grain(group, scale.pixels), key=_margin)
 
 
 def cut_between(a: Group, b: Group, others: list[Group], scale: Scale) -> Cut:
-    """Return the best cut of two groups together, which need not be at their present border."""
+    """Return the best cut of two groups together, anywhere between their centres."""
     both = a + b
     return max(
-        cut_across(a.centre - b.centre, both, others, scale), cut_by_grain(both), key=_margin
+        cut_across(b.centre - a.centre, both, others, scale, ends=(a.centre, b.centre)), cut_by_grain(both, scale.pixels), key=_margin
     )
 
 
 def cut_across(
-    axis: Array, group: Group, others: list[Group], scale: Scale, forced: bool = False
+    axis: Array, group: Group, others: list[Group], scale: Scale, forced: bool = False, ends: tuple[Array, Array] | None = None
 ) -> Cut:
     axis = axis / (np.linalg.norm(axis) or 1)
     along = group.level @ axis
@@ -151,20 +160,25 @@ def cut_across(
     leads_out = np.where(profile.lesser > 0, (cosines < 0.7).all(), (cosines > -0.7).all())
     share = profile.scatter / scale.raw
     contrast = (profile.flat_scatter / scale.denoised + FAINTEST) ** CONTRAST
+    if G0:
+        gap = profile.gap / scale.spread
+        contrast = np.maximum(contrast * gap**2 / (gap**2 + G0**2), FL0)
     margins = (
         VALLEY * np.maximum(profile.valley, 0) * contrast
         + TAIL
         * np.maximum(profile.dent, 0)
         * leads_out
-        * share**CONTRAST
+        * share**TC
         * profile.scatter
         / (group.scatter + 1e-30)
         + (FORCED_BULK if forced else BULK) * share * np.exp(np.minimum(profile.dent, 0))
     )
+    if ends:
+        margins *= (profile.place > ends[0] @ axis) & (profile.place < ends[1] @ axis)
     return _best(margins * (forced or profile.fewest >= SPECK), profile, along)
 
 
-def cut_by_grain(group: Group) -> Cut:
+def cut_by_grain(group: Group, pixels: float) -> Cut:
     """Part the noisy from the quiet, in a group whose values vary by noise and little else."""
     purity = group.flat @ group.residual / group.flat.sum() / (group.covariance.trace() + 1e-30)
     # Grain spreads a little beyond a noisy class, so the residuals have the last word.
@@ -174,13 +188,10 @@ def cut_by_grain(group: Group) -> Cut:
     )
     sizes = np.array([counts, counts[-1] - counts])
     variances = np.array([squares, squares[-1] - squares]) / np.maximum(sizes, 1) + 1e-30
-    best = np.where(
-        sizes.min(axis=0) >= SPECK**2, (sizes * np.log(variances)).sum(axis=0), np.inf
-    ).argmin()
-    ratio = (
-        np.sqrt(variances[1, best] / variances[0, best]) if sizes[:, best].min() >= SPECK**2 else 1
-    )
-    return Cut(max(min(purity / PURE, np.log(ratio) / np.log(GRAINIER)), 0), rank > best)
+    best = (sizes * np.log(variances)).sum(axis=0).argmin()
+    ratio = np.sqrt(variances[1, best] / variances[0, best])
+    margin = min(purity / PURE, np.log(ratio) / np.log(GRAINIER), sizes[:, best].min() / pixels / STRIP)
+    return Cut(max(margin, 0), rank > best)
 
 
 def _best(margins: Array, profile: Profile, along: Array) -> Cut:

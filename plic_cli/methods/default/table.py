@@ -12,7 +12,7 @@ from plic_cli.methods import scoring
 from plic_cli.methods.default.tree import Groups
 from plic_cli.types import Array, Score
 
-MOST_PULL = 12
+MOST_PULL = 10
 """Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
 _SCORED_RUNS = 64
 _PHI_RUNS = 1024  # for the phi that the labels will depend on

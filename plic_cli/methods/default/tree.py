@@ -43,10 +43,18 @@ class Tree:
 
     def search(self, most: int) -> None:
         """Cut the groups wherever there is hope, and merge those that are not distinct."""
-        groups = self.distinct
-        while len(groups) < most + SPARE and (more := self._split(groups, HOPEFUL)):
-            groups = more
+        self._merge(self._grown(most + SPARE, HOPEFUL))
+        # Merging can bring together what no cut had seen whole.
+        if len(groups := self._grown(most + SPARE, 1)) > len(self.distinct):
+            self._merge(groups)
 
+    def _grown(self, most: int, least: float) -> Groups:
+        groups = self.distinct
+        while len(groups) < most and (more := self._split(groups, least)):
+            groups = more
+        return groups
+
+    def _merge(self, groups: Groups) -> None:
         between: dict[tuple[Group, Group], Cut] = {}
         while len(groups) > 1:
             pairs = _close(groups)
