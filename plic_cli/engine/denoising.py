@@ -26,7 +26,6 @@ LEVEL_NOISE = 0.7
 """The least noise, in steps between levels, so that sparse counts are smoothed like any others."""
 STEEPNESS = 2
 """A pixel is half flat where it differs from its neighbours by the noise over this."""
-GL = 0
 GRAIN_CAP = 4
 """Times the ninth decile of the pixels' grain: the most that one of them counts for."""
 _FAR = float32(1e30)
@@ -46,10 +45,6 @@ class Denoised:
         grid, mass, runs = field.lattice, field.mass, field.runs
         noise, spare = np.zeros((2, grid.size), float32)
         _grain(field.values, mass, runs, grid.steps[grid.weights > 0.5], noise)
-        if GL:
-            _grain(field.values, mass, runs, grid.steps[grid.weights > 0.5] * uint64(2), spare)
-            noise += float32(GL) * spare
-            noise /= float32(1 + GL)
         # Hot pixels and the corners of steep edges have a vast grain, which is not noise.
         some = noise[:: field.count >> 16 | 1]
         if some.any():

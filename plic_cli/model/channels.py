@@ -11,7 +11,7 @@ WHITE_PLANES = 3
 """The default method's. More found no more classes in satellite scenes."""
 WHITENING = 0.1
 """Of the noisiest direction's variance: added to every other's, so none is stretched too far."""
-_PAIRS = 1 << 15
+_VALUES, _BAND = 1 << 21, 32
 _DEVIATIONS = 3.3  # in one unit of a plane, as in the span of a normal sample
 _PLAIN = 0.9  # the share of neighbouring pairs that is taken to lie within a class
 
@@ -21,7 +21,7 @@ def mixed_scaling(image: Image) -> Scaling:
     scaling = Scaling.of(image)
     if scaling.planes <= MOST_PLANES:
         return scaling
-    return scaling.mixed(_principal(_pairs(image, scaling)[0], MOST_PLANES))
+    return scaling.mixed(_principal(np.cov(_pairs(image, scaling)[0]), MOST_PLANES))
 
 
 def whitened_scaling(image: Image) -> Scaling:
@@ -33,36 +33,47 @@ def whitened_scaling(image: Image) -> Scaling:
     if scaling.planes < 2:
         return scaling
     pixels, changes = _pairs(image, scaling)
-    basis = _principal(pixels, WHITE_PLANES)
-    changes = basis @ changes
+    covariance = np.cov(pixels)
+    basis = _principal(covariance, WHITE_PLANES)
+    changes = basis.astype(np.float32) @ changes
     sizes = (changes**2).sum(axis=0)
-    changes = changes[:, sizes <= np.quantile(sizes, _PLAIN)]
-    variances, axes = np.linalg.eigh(changes @ changes.T)
+    changes *= sizes <= np.quantile(sizes, _PLAIN)
+    variances, axes = np.linalg.eigh((changes @ changes.T).astype(float))
     basis = (axes / np.sqrt(variances / max(variances[-1], 1e-300) + WHITENING)).T @ basis
-    basis = _principal(basis @ pixels, len(basis)) @ basis
-    spread = np.sqrt((basis @ pixels).var(axis=1).sum())
+    basis = _principal(basis @ covariance @ basis.T, len(basis)) @ basis
+    spread = np.sqrt(max((basis @ covariance @ basis.T).trace(), 0))
     return scaling.mixed(basis / (_DEVIATIONS * spread or 1))
 
 
 def _pairs(image: Image, scaling: Scaling) -> tuple[Array, Array]:
-    """Return scaled pixels from all over the image, and the change to a neighbour of each.
+    """Return the scaled pixels, and the changes between neighbours along the last two axes.
 
-    Pixels that equal their neighbour are left out, since padding would set the axes.
+    Pixels that equal their neighbours are left out, since padding would set the axes.
     """
-    pixels = image.values.reshape(-1, image.channels)
-    valid = np.ones(len(pixels), bool) if image.valid is None else image.valid.ravel()
-    places = np.flatnonzero(valid)
-    places = places[:: len(places) // _PAIRS | 1]
-    # Along the last two axes in turn, so that a turned image gives the same noise.
-    others = (places + np.resize([1, image.shape[-1]], len(places))) % len(pixels)
-    own, beside = (scaling.apply(pixels[each]) for each in (places, others))
-    varied = valid[others] & (own != beside).any(axis=0)
-    if np.count_nonzero(varied) < len(places) / 100 + len(own):  # a drawing, with no noise
-        return own, np.eye(len(own))
-    return own[:, varied], (beside - own)[:, varied]
+    valid = np.ones(image.shape, bool) if image.valid is None else image.valid
+    # Of a large image, bands of columns are enough.
+    columns = np.arange(image.shape[-1]) // _BAND % -(-image.values.size // _VALUES) == 0
+    values = image.values if columns.all() else image.values[..., columns, :]
+    valid = valid[..., columns]
+    planes = np.where(valid, scaling.apply(values), 0).astype(np.float32)
+    varied, changes = np.zeros(valid.shape, bool), []
+    for axis in (-2, -1):
+        ends = (
+            (..., slice(1, None), *[slice(None)] * (-1 - axis)),
+            (..., slice(-1), *[slice(None)] * (-1 - axis)),
+        )
+        change = planes[ends[0]] - planes[ends[1]]
+        differ = change.any(axis=0) & valid[ends[0]] & valid[ends[1]]
+        changes.append(change.reshape(len(planes), -1).compress(differ.ravel(), axis=1))
+        for end in ends:
+            varied[end] |= differ
+    pixels = planes.reshape(len(planes), -1)
+    if np.count_nonzero(varied) < np.count_nonzero(valid) / 100 + len(planes):  # a drawing
+        return pixels[:, valid.ravel()], np.eye(len(planes))
+    return pixels.compress(varied.ravel(), axis=1), np.hstack(changes)
 
 
-def _principal(pixels: Array, count: int) -> Array:
+def _principal(covariance: Array, count: int) -> Array:
     """Return the first principal axes, scaled so that the first has a variance of 1."""
-    variances, axes = np.linalg.eigh(np.cov(pixels))
+    variances, axes = np.linalg.eigh(covariance)
     return np.asarray(axes.T[::-1][:count] / np.sqrt(max(variances[-1], 1e-9)))

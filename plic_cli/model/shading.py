@@ -17,12 +17,16 @@ from plic_cli.model.tiles import Window
 from plic_cli.types import Array, Image
 
 DEGREE = 3
-BELIEF = (0.1, 0.3)
-"""The log of how many more distant pairs agree without the shading, among the dark pairs and the
-bright ones alike. From the first to the second, none to all of it is removed. Anatomy and land
-cover reach about 0.1 by chance."""
+BELIEF = (0.18, 0.28)
+"""The log of how many more distant pairs agree without the shading. From the first to the second,
+none to all of it is removed. Anatomy and land cover reach about 0.15 by chance."""
 _REACHES = (1 / 16, 1 / 8, 1 / 3, 2 / 3)  # of the image's sides: how far apart a pair may lie
-_SITES = 1 << 11, 1 << 14  # for a first look, and for a field that will be used
+_SITES = 1 << 11, 1 << 15  # for a first look, and for a field that will be used
+_FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as shading
+# Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
+# narrow one a keen judge of it.
+_WIDTHS = 2, 0.5
+_PREFERENCE = 1.25  # for shading that scales, as light does, where adding would do about as well
 _ROUNDS = 3
 _RIDGE = 1e-3
 
@@ -42,12 +46,15 @@ class Shading:
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
         pairs = _Pairs(survey, _SITES[0])
-        trial = max((pairs.fit(scales) for scales in pairs.kinds), key=lambda fit: fit.gain)
-        if not always and trial.gain < BELIEF[0]:
+        trial = max(
+            (pairs.fit(scales) for scales in pairs.kinds),
+            key=lambda fit: fit.gain * (_PREFERENCE if fit.scales else 1),
+        )
+        if not always and trial.gain < BELIEF[0] / 2:
             return None
         pairs = _Pairs(survey, _SITES[1])
         fit = pairs.fit(trial.scales)
-        weights = fit.weights * (1 if always else np.interp(fit.least_gain, BELIEF, (0, 1)))
+        weights = fit.weights * (1 if always else np.interp(fit.belief, BELIEF, (0, 1)))
         if not weights.any():
             return None
         weights *= 1 if fit.scales else pairs.unit
@@ -77,7 +84,8 @@ class _Fit(NamedTuple):
     weights: Array
     scales: bool
     gain: float
-    least_gain: float
+    belief: float
+    """Lower than the gain unless dark and bright pairs gain alike, as they do under true shading."""
 
 
 class _Pairs:
@@ -85,14 +93,16 @@ class _Pairs:
 
     def __init__(self, survey: Survey, count: int) -> None:
         field, denoised, rng = survey.field, survey.denoised, np.random.default_rng(0)
+        # The flatter a pixel, the likelier it is drawn: at even steps along the running total.
         sites = np.flatnonzero(field.valid)
-        sites = sites[rng.choice(len(sites), min(count, len(sites)), replace=False)]
+        total = np.cumsum(denoised.flatness[sites] ** _FLATTEST, dtype=float)
+        drawn = total.searchsorted((np.arange(count) + rng.random(count)) / count * total[-1])
+        sites = rng.permutation(sites[np.unique(drawn)])
         direction, origin = field.scaling.brightness
         self.unit = float(np.abs(direction).max() or 1)  # keeps squares within range
         direction, origin = direction / self.unit, origin / self.unit
         self.level = direction @ denoised.values[:, sites] + origin
         self.noise = np.linalg.norm(direction) * denoised.noise[sites] / len(direction) ** 0.5
-        self.flatness = denoised.flatness[sites]
         # Light cannot scale values that are well below zero.
         self.kinds = (False, True) if self.level.min() > -0.1 * self.level.max() else (False,)
 
@@ -114,7 +124,7 @@ class _Pairs:
         ends = np.cumsum([each.shape[1] for each in self.pairs])
         i, j = np.hstack(self.pairs)
         a, b = self.level[i], self.level[j]
-        middle, flat = (a + b) / 2, self.flatness[i] * self.flatness[j]
+        middle = (a + b) / 2
         usable = (a != b) & (np.minimum(a, b) > 0 if scales else True)
         change = (self.basis[i] - self.basis[j]) * usable[:, None]
         seen = a - b
@@ -127,11 +137,11 @@ class _Pairs:
         noise = 0.1 * np.hypot(self.noise[i], self.noise[j])
 
         def agreement(left: Array, width: Array) -> Array:
-            return np.asarray(flat[: len(left)] / (1 + (left / width) ** 2) ** 2)
+            return np.asarray(1 / (1 + (left / width) ** 2) ** 2)
 
         for end in np.repeat(ends, _ROUNDS):
             left = seen - change @ weights
-            width = 2 * (np.median(np.abs(left[close])) + noise)
+            width = _WIDTHS[0] * (np.median(np.abs(left[close])) + noise)
             weighted = change[:end].T * (agreement(left[:end], width[:end]) / width[:end] ** 2)
             normal = weighted @ change[:end]
             normal += (_RIDGE * normal.trace() / len(normal) + 1e-300) * np.eye(len(normal))
@@ -142,12 +152,13 @@ class _Pairs:
             seen - change @ weights if scales else seen - (self.basis[i] - self.basis[j]) @ weights
         )
         distant = (np.arange(len(i)) >= ends[1]) & (usable | (not scales))
+        width *= _WIDTHS[1] / _WIDTHS[0]
         after, before = (agreement(each, width) * distant for each in (left, seen))
         bright = middle > np.average(middle, weights=after + before + 1e-300)
         gains = [
             np.log((after[s].sum() + 3) / (before[s].sum() + 3)) for s in (distant, bright, ~bright)
         ]
-        return _Fit(weights, scales, gains[0], min(gains))
+        return _Fit(weights, scales, gains[0], np.sqrt(max(gains[0], 0) * max(min(gains), 0)))
 
 
 def _unit(places: Array, start: Array | int, stop: Array | int) -> Array:

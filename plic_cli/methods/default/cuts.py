@@ -21,8 +21,10 @@ VALLEY, TAIL, BULK = 3, 4.5, 2.1
 """The weights of the three signs."""
 CONTRAST = 0.17
 """A valley or a tail is weighed by this power of the share of variance that it explains."""
-FAINTEST = 1e-4
-"""The least share, so that an empty valley parts two classes however faint they are."""
+FAINT = 0.04
+"""Of the range that most pixels lie in: a valley between levels this close counts half."""
+LEAST_CONTRAST = 0.1
+"""So that an empty valley parts two classes, however faint or rare they are."""
 FORCED_BULK = 10
 """In place of BULK when more classes are asked for than are distinct."""
 SMOOTHING = 0.14
@@ -41,9 +43,6 @@ PURE = 4
 """How many times more of their variance must be noise than not, or texture would part them too."""
 STRIP = 0.02
 """Of the pixels: with fewer, such a class may be the strip where a noisy one meets a quiet one."""
-G0 = 0.04
-FL0 = 0.1
-TC = 0.17
 _GRAINS = 8  # cuts that are tried in each factor of e in the noise
 _RIDGE = 0.3  # of the variance: keeps Fisher's discriminant from chasing a thin direction
 
@@ -53,6 +52,7 @@ class Scale(NamedTuple):
 
     pixels: float
     spread: float
+    """The range of nine tenths of the pixels, without padding."""
     raw: float
     denoised: float
 
@@ -87,9 +87,19 @@ class Group:
             tamed = centre + (level - centre) * _taming(reach + 1e-9)[:, None]
         noisy = NOISE_SMOOTHING * histogram.noise / np.sqrt(level.shape[1])
         blur = np.maximum(noisy, 1.5 * histogram.width)
-        low, high = np.quantile(tamed[:, 0], (0.05, 0.95), weights=count * (histogram.residual > 0) + 1e-9, method="inverted_cdf")
+        low, high = np.quantile(
+            tamed[:, 0],
+            (0.05, 0.95),
+            weights=count * (histogram.residual > 0) + 1e-9,
+            method="inverted_cdf",
+        )
         spread = high - low + 1e-30
-        scale = Scale(count.sum(), spread, count.sum() * (variance + noise) + 1e-30, count.sum() * variance + 1e-30)
+        scale = Scale(
+            count.sum(),
+            spread,
+            count.sum() * (variance + noise) + 1e-30,
+            count.sum() * variance + 1e-30,
+        )
         return cls(
             np.arange(len(count)),
             count,
@@ -144,12 +154,19 @@ def cut_between(a: Group, b: Group, others: list[Group], scale: Scale) -> Cut:
     """Return the best cut of two groups together, anywhere between their centres."""
     both = a + b
     return max(
-        cut_across(b.centre - a.centre, both, others, scale, ends=(a.centre, b.centre)), cut_by_grain(both, scale.pixels), key=_margin
+        cut_across(b.centre - a.centre, both, others, scale, ends=(a.centre, b.centre)),
+        cut_by_grain(both, scale.pixels),
+        key=_margin,
     )
 
 
 def cut_across(
-    axis: Array, group: Group, others: list[Group], scale: Scale, forced: bool = False, ends: tuple[Array, Array] | None = None
+    axis: Array,
+    group: Group,
+    others: list[Group],
+    scale: Scale,
+    forced: bool = False,
+    ends: tuple[Array, Array] | None = None,
 ) -> Cut:
     axis = axis / (np.linalg.norm(axis) or 1)
     along = group.level @ axis
@@ -159,16 +176,16 @@ def cut_across(
     cosines = ways @ axis / (np.linalg.norm(ways, axis=1) + 1e-30)
     leads_out = np.where(profile.lesser > 0, (cosines < 0.7).all(), (cosines > -0.7).all())
     share = profile.scatter / scale.raw
-    contrast = (profile.flat_scatter / scale.denoised + FAINTEST) ** CONTRAST
-    if G0:
-        gap = profile.gap / scale.spread
-        contrast = np.maximum(contrast * gap**2 / (gap**2 + G0**2), FL0)
+    contrast = (profile.flat_scatter / scale.denoised) ** CONTRAST
+    contrast = np.maximum(
+        contrast * profile.gap**2 / (profile.gap**2 + (FAINT * scale.spread) ** 2), LEAST_CONTRAST
+    )
     margins = (
         VALLEY * np.maximum(profile.valley, 0) * contrast
         + TAIL
         * np.maximum(profile.dent, 0)
         * leads_out
-        * share**TC
+        * share**CONTRAST
         * profile.scatter
         / (group.scatter + 1e-30)
         + (FORCED_BULK if forced else BULK) * share * np.exp(np.minimum(profile.dent, 0))
@@ -190,7 +207,9 @@ def cut_by_grain(group: Group, pixels: float) -> Cut:
     variances = np.array([squares, squares[-1] - squares]) / np.maximum(sizes, 1) + 1e-30
     best = (sizes * np.log(variances)).sum(axis=0).argmin()
     ratio = np.sqrt(variances[1, best] / variances[0, best])
-    margin = min(purity / PURE, np.log(ratio) / np.log(GRAINIER), sizes[:, best].min() / pixels / STRIP)
+    margin = min(
+        purity / PURE, np.log(ratio) / np.log(GRAINIER), sizes[:, best].min() / pixels / STRIP
+    )
     return Cut(max(margin, 0), rank > best)
 
 
