@@ -19,7 +19,8 @@ TAIL = 2.5
 """Deviations beyond which a density falls only exponentially, where a field has a blur."""
 SLAB = 1 << 18
 """Values converted at a time, to keep wide copies small."""
-BLUR = 0.35
+BLUR = 0.25
+"""Of a slope's squared rise in one pixel: the least variance of any class there."""
 _THICK = 1.5  # times the least spacing, from which an axis no longer counts as in-plane
 _PHI_TOLERANCE = 1e-4
 NONE = np.zeros(0, np.float32)

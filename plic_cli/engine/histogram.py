@@ -37,6 +37,8 @@ class Histogram:
     """The square of what denoising took away."""
     level: Array
     """Shape (bins, planes)."""
+    least_noise: float = 0
+    """What rounding to whole levels may pass for."""
 
     @classmethod
     def of(cls, field: Field, denoised: Denoised) -> tuple[Self, Array]:
@@ -56,7 +58,9 @@ class Histogram:
         count, flat, noise, *rest = sums[:used].T.copy()
         width, grain, residual, *level = rest / count
         level = np.stack(level, 1)
-        return cls(count, flat, noise / flat, width, grain, residual, level), bins
+        return cls(
+            count, flat, noise / flat, width, grain, residual, level, denoised.least_noise
+        ), bins
 
 
 class Profile(NamedTuple):

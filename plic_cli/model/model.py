@@ -15,7 +15,7 @@ from plic_cli.types import Array, ClassSummary, Score
 
 FORMAT = "plic-model"
 VERSION = 2
-VOLUME_DAMPING = 0.45
+VOLUME_DAMPING = 0.38
 """In a volume, mean field at the whole of phi wears away thin sheets such as the cortex."""
 
 

@@ -20,9 +20,9 @@ from plic_cli.settings import DEFAULT_KMAX, Settings
 from plic_cli.types import Array
 
 STRUCTURE = 0.1
-"""Pixels that correlate this well at the denoiser's reach show more than noise."""
+"""Noise keeps less than this share of its correlation from one pixel apart to four."""
 EXPLAINED = 0.5
-"""The share of such an image's variance that its classes explain, even with no sign of them."""
+"""The share of any other image's variance that its classes explain, even with no sign of them."""
 TOGETHER = 0.2
 """Two classes are one, lit differently, unless this share of them occurs in the same images."""
 
@@ -98,17 +98,19 @@ def _search(survey: Survey, histogram: Histogram, start: Array | None, most: int
         owners = nearest(histogram.level.T, field.scaling.apply(start).T)[0]
         tree.distinct = [whole[owners == each] for each in np.unique(owners)]
     tree.search(most)
-    if _correlation(field) > STRUCTURE:
+    if tree.unexplained > (1 - EXPLAINED) / 2 and _has_structure(field):
         tree.cut_until(EXPLAINED)
     return tree
 
 
-def _correlation(field: Field) -> float:
-    """Return the correlation between pixels as far apart as any kernel looks."""
+def _has_structure(field: Field) -> bool:
+    """Whether distant pixels are more alike than blurred noise, or chance, would make them."""
     variance = sum(plane[field.valid].var(dtype=float) for plane in field.values)
-    return float(
-        1 - roughness(field, field.values, REACH).sum(dtype=float) / field.count / 2 / variance
+    near, far = (
+        1 - roughness(field, field.values, lag).sum(dtype=float) / field.count / 2 / variance
+        for lag in (1, REACH)
     )
+    return bool(far > STRUCTURE * max(near, 0) + 4 / np.sqrt(field.count))
 
 
 def _merge_unless_together(tree: Tree, survey: Survey, bins: Array, sources: Sequence[int]) -> None:

@@ -43,6 +43,7 @@ PURE = 4
 """How many times more of their variance must be noise than not, or texture would part them too."""
 STRIP = 0.02
 """Of the pixels: with fewer, such a class may be the strip where a noisy one meets a quiet one."""
+_LEAST_FLATNESS = 0.03  # or a class that is all edge, as thin bone is, would have no density
 _GRAINS = 8  # cuts that are tried in each factor of e in the noise
 _RIDGE = 0.3  # of the variance: keeps Fisher's discriminant from chasing a thin direction
 
@@ -51,6 +52,7 @@ class Scale(NamedTuple):
     """The image's whole sum of squares, which a cut's scatter is a share of."""
 
     pixels: float
+    least_noise: float
     spread: float
     """The range of nine tenths of the pixels, without padding."""
     raw: float
@@ -96,6 +98,7 @@ class Group:
         spread = high - low + 1e-30
         scale = Scale(
             count.sum(),
+            histogram.least_noise,
             spread,
             count.sum() * (variance + noise) + 1e-30,
             count.sum() * variance + 1e-30,
@@ -103,7 +106,7 @@ class Group:
         return cls(
             np.arange(len(count)),
             count,
-            histogram.flat,
+            histogram.flat + _LEAST_FLATNESS * count,
             blur,
             histogram.grain,
             histogram.residual,
@@ -132,6 +135,11 @@ class Group:
         return float((self.count @ (self.level - mean) ** 2).sum())
 
     @cached_property
+    def noise(self) -> float:
+        """The variance that denoising took from its flat pixels."""
+        return float(self.flat @ self.residual / self.flat.sum())
+
+    @cached_property
     def covariance(self) -> Array:
         gaps = self.level - self.centre
         return np.asarray((gaps.T * self.flat) @ gaps / self.flat.sum())
@@ -147,7 +155,7 @@ def best_cut(group: Group, others: list[Group], scale: Scale, forced: bool = Fal
         within += (_RIDGE * within.trace() + 1e-12) * np.eye(len(axis))
         axis = np.linalg.solve(within, a.centre - b.centre)
         cut = max(cut, cut_across(axis, group, others, scale, forced), key=_margin)
-    return max(cut, cut_by_grain(group, scale.pixels), key=_margin)
+    return max(cut, cut_by_grain(group, scale), key=_margin)
 
 
 def cut_between(a: Group, b: Group, others: list[Group], scale: Scale) -> Cut:
@@ -155,7 +163,7 @@ def cut_between(a: Group, b: Group, others: list[Group], scale: Scale) -> Cut:
     both = a + b
     return max(
         cut_across(b.centre - a.centre, both, others, scale, ends=(a.centre, b.centre)),
-        cut_by_grain(both, scale.pixels),
+        cut_by_grain(both, scale),
         key=_margin,
     )
 
@@ -195,9 +203,9 @@ def cut_across(
     return _best(margins * (forced or profile.fewest >= SPECK), profile, along)
 
 
-def cut_by_grain(group: Group, pixels: float) -> Cut:
+def cut_by_grain(group: Group, scale: Scale) -> Cut:
     """Part the noisy from the quiet, in a group whose values vary by noise and little else."""
-    purity = group.flat @ group.residual / group.flat.sum() / (group.covariance.trace() + 1e-30)
+    purity = group.noise / (group.covariance.trace() + 1e-30)
     # Grain spreads a little beyond a noisy class, so the residuals have the last word.
     rank = ((group.grain - group.grain.min()) * _GRAINS).astype(int)
     counts, squares = (
@@ -206,9 +214,9 @@ def cut_by_grain(group: Group, pixels: float) -> Cut:
     sizes = np.array([counts, counts[-1] - counts])
     variances = np.array([squares, squares[-1] - squares]) / np.maximum(sizes, 1) + 1e-30
     best = (sizes * np.log(variances)).sum(axis=0).argmin()
-    ratio = np.sqrt(variances[1, best] / variances[0, best])
+    ratio = np.sqrt(variances[1, best] / (variances[0, best] + scale.least_noise**2))
     margin = min(
-        purity / PURE, np.log(ratio) / np.log(GRAINIER), sizes[:, best].min() / pixels / STRIP
+        purity / PURE, np.log(ratio) / np.log(GRAINIER), sizes[:, best].min() / scale.pixels / STRIP
     )
     return Cut(max(margin, 0), rank > best)
 

@@ -90,7 +90,7 @@ class Tree:
 
     def cut_until(self, explained: float) -> None:
         """Force cuts until the groups hold this share of the denoised image's variance."""
-        while (left := self._unexplained) > 1 - explained:
+        while (left := self.unexplained) > 1 - explained:
             if not (groups := self._split(self.distinct, 0, forced=True)):
                 return
             self.distinct, self.strongest = groups, HOPELESS
@@ -99,7 +99,7 @@ class Tree:
         self.strongest = max(self.strongest, nearly, key=lambda call: call.margin)
 
     @property
-    def _unexplained(self) -> float:
+    def unexplained(self) -> float:
         return sum(group.scatter for group in self.distinct) / self.scale.denoised
 
     def levels(self, ks: range) -> dict[int, Groups]:
@@ -137,9 +137,10 @@ def _merged(groups: Groups, a: Group, b: Group) -> Groups:
 
 
 def _close(groups: Groups) -> list[tuple[Group, Group]]:
-    """Return the pairs with no third group between them: the edges of Gabriel's graph."""
+    """Return the pairs with no third group between them (Gabriel's graph), or within their noise."""
     centres = np.array([group.centre for group in groups])
+    noise = np.array([group.noise for group in groups])
     squares = ((centres[:, None] - centres) ** 2).sum(axis=-1)
     detours = (squares[:, None] + squares).min(axis=-1)
-    pairs = combinations(range(len(groups)), 2)
-    return [(groups[a], groups[b]) for a, b in pairs if detours[a, b] >= 0.98 * squares[a, b]]
+    close = (detours >= 0.98 * squares) | (squares < np.minimum(noise[:, None], noise) / 4)
+    return [(groups[a], groups[b]) for a, b in combinations(range(len(groups)), 2) if close[a, b]]
