@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike
 from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
 from plic_cli.methods import applying, dispatch, inputs, study
+from plic_cli.methods.inputs import Pixels
 from plic_cli.methods.summary import summarise
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
+from plic_cli.model.vast import Vast
 from plic_cli.selection import Selection
 from plic_cli.settings import ANATOMY, PUBLISHED_METHODS, Settings
 from plic_cli.types import Array, ClassSummary, Image, Segmentation
@@ -69,7 +71,7 @@ def segment(
 
 
 def segment_image(
-    image: Image, settings: Settings, *, model: Model | None = None, threads: int = 1
+    image: Image | Vast, settings: Settings, *, model: Model | None = None, threads: int = 1
 ) -> Segmentation:
     """Segment one image, by the settings' method or with a model's classes."""
     inputs.checked(image, model.axes if model else 2)
@@ -77,7 +79,11 @@ def segment_image(
 
 
 def segment_frames(
-    images: Sequence[Image], settings: Settings, *, model: Model | None = None, threads: int = 1
+    images: Sequence[Image | Vast],
+    settings: Settings,
+    *,
+    model: Model | None = None,
+    threads: int = 1,
 ) -> Iterator[Segmentation | ImageError]:
     """Segment the time points or slices of one source, so that they share their classes.
 
@@ -138,7 +144,7 @@ def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator
             yield _finished(image, applying.own(tidy, model, lighting, settings, threads), settings)
 
 
-def confined(image: Image, settings: Settings, threads: int = 1) -> tuple[Image, tuple[str, ...]]:
+def confined(image: Pixels, settings: Settings, threads: int = 1) -> tuple[Pixels, tuple[str, ...]]:
     """With `within`, exclude all but the region, and say what deserves a look in that.
 
     A region made of classes takes those of a default run, since the options are for the inside.
@@ -147,6 +153,7 @@ def confined(image: Image, settings: Settings, threads: int = 1) -> tuple[Image,
         return image, ()
     from plic_cli.roi.region import region_of_interest
 
+    assert isinstance(image, Image)
     rule = Settings(roi=settings.roi, keep=settings.keep, fill_holes=settings.fill_holes)
     tidy = inputs.tidied(image)
     whole = applying.one_class(tidy, rule) if rule.roi in ANATOMY else _alone(tidy, rule, threads)
@@ -156,7 +163,7 @@ def confined(image: Image, settings: Settings, threads: int = 1) -> tuple[Image,
 
 
 def _segmented(
-    image: Image, model: Model | None, settings: Settings, threads: int, *, foreign: bool
+    image: Image | Vast, model: Model | None, settings: Settings, threads: int, *, foreign: bool
 ) -> Segmentation:
     image, notes = confined(image, settings, threads)
     if model:
@@ -166,19 +173,22 @@ def _segmented(
     return replace(result, notes=result.notes + notes)
 
 
-def _surveyed(image: Image, shading: str, model: Model | None = None) -> tuple[Survey, Lighting]:
+def _surveyed(
+    image: Image | Vast, shading: str, model: Model | None = None
+) -> tuple[Survey, Lighting]:
     """Return the pixels to fit or to score, evenly lit, and what was taken out of them."""
     survey = Survey.of(image)
     lighting = Lighting.of(survey, shading, model.brightness if model else None)
     return survey.corrected(lighting.removed), lighting
 
 
-def _alone(image: Image, settings: Settings, threads: int) -> Segmentation:
+def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentation:
     """Fit classes to a tidied image, and label it."""
     # A mask leaves the end slices of a volume empty, which is no reason to fail them.
     if inputs.is_scant(image) or inputs.is_constant(image):
         return applying.one_class(image, settings)
     if settings.method in PUBLISHED_METHODS or not settings.finds_classes:
+        assert isinstance(image, Image)
         result = dispatch.partition(image, settings, threads)
     else:
         survey, lighting = _surveyed(image, settings.shading)
@@ -190,7 +200,7 @@ def _alone(image: Image, settings: Settings, threads: int) -> Segmentation:
 
 
 def _with_model(
-    image: Image, model: Model, settings: Settings, threads: int, *, foreign: bool
+    image: Image | Vast, model: Model, settings: Settings, threads: int, *, foreign: bool
 ) -> Segmentation:
     """Label with shared classes. A `foreign` model was fitted elsewhere, so it is tested first."""
     tidy, lighting = inputs.tidied(image, model.axes), Lighting()
@@ -210,7 +220,7 @@ def _with_model(
     return _finished(image, result, settings, model.classes)
 
 
-def _model_of_frames(images: Sequence[Image], settings: Settings) -> Model | None:
+def _model_of_frames(images: Sequence[Image | Vast], settings: Settings) -> Model | None:
     """Return None where the frames have no classes to share."""
     if not settings.finds_classes:
         return None
@@ -230,7 +240,7 @@ def _model_of_frames(images: Sequence[Image], settings: Settings) -> Model | Non
 
 
 def _finished(
-    image: Image,
+    image: Image | Vast,
     result: Segmentation,
     settings: Settings,
     shared: tuple[ClassSummary, ...] = (),
@@ -238,9 +248,13 @@ def _finished(
     """Give a result the image's own shape, and the smoothing and the region asked for."""
     result = inputs.restore_shape(result, image.shape)
     if settings.smooth:
-        from plic_cli.roi.morphology import smooth
+        from plic_cli.roi.morphology import smooth, smooth_in_parts
 
-        labels = smooth(result.labels)
+        labels = (
+            smooth_in_parts(image, result.labels)
+            if isinstance(image, Vast)
+            else smooth(result.labels)
+        )
         result = replace(result, labels=labels, classes=summarise(image, labels, result.k))
     if settings.within:
         return replace(result, roi=result.labels > 0)

@@ -19,6 +19,11 @@ SHADINGS = ("auto", "on", "off")
 NEIGHBOURS = (4, 8, 24, 6, 18, 26, "auto")
 ANATOMY = ("lung", "body")
 REGIONS = ("bright", "dark", *ANATOMY)
+IN_PARTS = (
+    *("method", "k", "kmin", "kmax", "phi", "shading", "neighbours", "seed"),
+    *("probabilities", "smooth", "roi"),
+)
+"""The settings that work on an image that is taken in parts."""
 DEFAULT_KMAX = 8
 MOST_CLASSES = 64
 DEFAULT_LEVELS = 32
@@ -173,6 +178,13 @@ class Settings:
         """Whether a model can say what the method finds, unlike regions or textures."""
         raw = self.finish is False or self.preset is not None
         return not (raw or self.method == "ddcrp" or self.features == "texture")
+
+    @property
+    def suits_parts(self) -> bool:
+        """Whether no step needs the whole image at once. A new setting is taken to need it."""
+        others = (field for field in fields(self) if field.name not in IN_PARTS)
+        is_plain = all(getattr(self, field.name) == field.default for field in others)
+        return is_plain and self.method == "plic" and self.roi not in ANATOMY
 
     @property
     def ks(self) -> range:

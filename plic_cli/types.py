@@ -71,7 +71,10 @@ class Segmentation:
     """An image's labels, and the evidence for them."""
 
     labels: Array
-    """1 to k by rising mean, and 0 where the image is invalid; uint8, or uint16 past 255."""
+    """1 to k by rising mean, and 0 where the image is invalid; uint8, or uint16 past 255.
+
+    Of an image that is taken in parts, this and the other arrays only give windows.
+    """
     k: int
     phi: float | None
     classes: tuple[ClassSummary, ...]

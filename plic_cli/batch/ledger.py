@@ -66,6 +66,7 @@ class Ledger:
         )
         record = Record(head, outcome.entries, self._settings)
         failure = self._store.commit(record, outcome.staged, self._force)
+        self._store.drop_parts(item.name)
         return failure or take_in(self._store, item.name, self._max_memory) or _lapses(record)
 
     def failed(self, item: Item, attempt: Head, cause: str) -> str:

@@ -2,10 +2,10 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.inputs.walk import Walk, check_groups, is_marked, nothing_found
 from plic_cli.batch.ledger import Ledger, head_for, stamped
 from plic_cli.batch.names import RESERVED, Refusals
+from plic_cli.batch.parts.progress import Progress, under_way
 from plic_cli.batch.plan import (
     STANDING,
     Need,
@@ -60,6 +61,9 @@ class Watcher(Protocol):
 
     def started(self, count: int) -> None:
         """Work begins on this many sources."""
+
+    def follow(self, steps: Callable[[], Iterable[Progress]]) -> None:
+        """From now on, this tells how far the large images are."""
 
     def compiling(self) -> None: ...
 
@@ -185,6 +189,7 @@ class Run:
         try:
             with executor_for(len(items), batch.resources, limit, watcher.compiling) as executor:
                 watcher.started(len(items))
+                watcher.follow(partial(under_way, store.staging))
                 dispatcher = Dispatcher(executor, store.claim, self._prepare, watcher.compiling)
                 for job, outcome in dispatcher.outcomes(items):
                     attempt = self._attempts.pop(job.item.name)

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -15,6 +16,8 @@ from plic_cli.formats.contents import Content
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
     from plic_cli.formats.scan import Frame
+    from plic_cli.model.vast import Vast
+    from plic_cli.types import Image
 
 Row = dict[str, Any]
 """Cells by column: text, Python numbers, booleans or None. `image` is filled in for the task."""
@@ -32,6 +35,8 @@ class Work:
     threads: int
     scratch: Path
     """A folder for temporary files, on the disk of the results."""
+    images: "Callable[[Scan], Sequence[Image | Vast]]" = attrgetter("images")
+    """Those of one position. They come in parts only to a task that has `part_bytes`."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,10 @@ class Task(ABC):
     def extra_bytes(self, threads: int) -> int:
         """What it needs for each pixel, beyond what the default method does."""
         return 0
+
+    def part_bytes(self, name: str) -> int | None:
+        """What its results take for each pixel of a part. None if this source must be whole."""
+        return None
 
     def check(self) -> None:  # noqa: B027
         """Raise UsageError for a fault that is too slow to look for unless there is work."""

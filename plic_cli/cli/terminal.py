@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from pathlib import Path
 from typing import Any, Self
 
 import click
 
 from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.parts.progress import Progress
 from plic_cli.batch.plan import Need
 from plic_cli.batch.run import Batch, Run, Watcher
 from plic_cli.batch.store.kinds import Kind
@@ -81,11 +82,13 @@ class Terminal:
         self._live = sys.stderr.isatty() and not quiet
         self._bar: Any = None
         self._told_compiling = False
+        self._closing = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closing.close()
         if self._bar is not None:
             self._bar.close()
 
@@ -100,6 +103,12 @@ class Terminal:
             from tqdm import tqdm
 
             self._bar = tqdm(total=count, unit="image", leave=False, dynamic_ncols=True)
+
+    def follow(self, steps: Callable[[], Iterable[Progress]]) -> None:
+        if self._live:
+            from plic_cli.cli.steps import showing
+
+            self._closing.enter_context(showing(steps))
 
     def compiling(self) -> None:
         if (self._live or self._verbose) and not self._told_compiling:

@@ -185,6 +185,7 @@ def _raster(cells: list[list[list[Member]]], grid: Frame, are_slices: bool) -> R
         placement=place and replace(place, steps=np.array(spread(place.steps.tolist(), [0] * 3))),
         geo_tags=() if are_slices else like.geo_tags,
         nifti_header=like.nifti_header if keeps_axes else None,
+        remote=like.remote,
         calibrated=all(raster.calibrated for raster in rasters),
         channel_names=like.channel_names,
         notes=tuple(dict.fromkeys(note for r in rasters for note in (*r.notes, r.guess) if note)),

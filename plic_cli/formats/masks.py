@@ -10,10 +10,14 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about
+from plic_cli.formats.memory import PROCESS_BYTES
 from plic_cli.formats.raster import SAMPLED_VALUES, WHOLE, Pixels, Window, shape_of
 from plic_cli.formats.regridding import Read, Regridding, Resampling, Turn, regridding, turn
 from plic_cli.formats.scan import Frame
 from plic_cli.types import Array
+
+DRAWING_BYTES = 5
+"""For each pixel: its shape's number, and whether it has one."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,8 @@ class Fitted:
     frame: Frame
     grid: Frame
     """What the mask was fitted to: the frame, its volume, or one of its planes."""
+    held_bytes: int
+    """What it takes to decode or to draw it, if that is done whole."""
     note: str = ""
 
     def __call__(self, window: Window | None = None) -> Array:
@@ -55,9 +61,12 @@ def fit_mask(
         return (read or _inside)(mask)
 
     def part(mask: Frame, window: Window) -> Pixels:
-        is_large = mask.gives_windows and math.prod(mask.shape) > SAMPLED_VALUES
         with about(name):
-            found = _inside(mask, window) if is_large and not read else whole(mask)[window]
+            found = (
+                _inside(mask, window)
+                if _goes_by_windows(mask) and not read
+                else whole(mask)[window]
+            )
         return Pixels(found[..., None])
 
     # A 3-D mask is fitted to the volume that a slice comes from, and a flat one to each slice.
@@ -73,7 +82,8 @@ def fit_mask(
         # A mask is often cropped or coarser. One of the image's very shape may have strayed.
         is_astray = isinstance(fit, Resampling) and sorted(mask.shape) == sorted(grid.shape)
         note = f"{name} has the image's shape but lies elsewhere, and was resampled" * is_astray
-        fitted.append(Fitted(partial(part, mask), fit, frame, grid, note))
+        held = 0 if _goes_by_windows(mask) else mask.memory - PROCESS_BYTES
+        fitted.append(Fitted(partial(part, mask), fit, frame, grid, held, note))
     return fitted
 
 
@@ -89,7 +99,10 @@ def fit_drawing(draw: Callable[[Frame], Array], frames: Sequence[Frame], name: s
         return Pixels(own[window][..., None])
 
     as_it_is = (Turn(list(range(len(frame.shape))), (), frame.shape) for frame in frames)
-    return [Fitted(partial(part, f), same, f, f) for f, same in zip(frames, as_it_is, strict=True)]
+    held = DRAWING_BYTES * max(math.prod(volume.shape) for volume in volumes.values())
+    return [
+        Fitted(partial(part, f), same, f, f, held) for f, same in zip(frames, as_it_is, strict=True)
+    ]
 
 
 def lay_over(values: Array, frame: Frame, image: Frame, name: str) -> Array:
@@ -107,6 +120,10 @@ def whole_volume(frame: Frame) -> Frame:
     raster = frame.raster
     deep = [axis == "Z" and size > 1 for axis, size in zip(raster.axes, raster.shape, strict=True)]
     return Frame(raster, tuple(WHOLE if d else at for d, at in zip(deep, frame.key, strict=True)))
+
+
+def _goes_by_windows(mask: Frame) -> bool:
+    return mask.gives_windows and math.prod(mask.shape) > SAMPLED_VALUES
 
 
 def _plane(frame: Frame) -> Frame:

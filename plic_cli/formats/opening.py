@@ -73,7 +73,13 @@ def open_scan(
     laid = zip(frames, masks, maps, strict=True)
     return Scan(
         [
-            replace(frame, mask=inside, edges=lines, notes=(inside.note,) if inside else ())
+            replace(
+                frame,
+                mask=inside,
+                edges=lines,
+                notes=(inside.note,) if inside else (),
+                mask_bytes=sum(each.held_bytes for each in (inside, lines) if each),
+            )
             for frame, inside, lines in laid
         ]
     )
@@ -216,6 +222,7 @@ def _rasters(source: Source, indices: bool, scratch: Path | None = None) -> list
             from plic_cli.formats.gis.annotations import annotated
 
             rasters = [annotated(raster, source.paths, kind) for raster in rasters]
+        rasters = rasters if isinstance(path, Path) else [replace(r, remote=True) for r in rasters]
         if scratch and (unpacked := rasters[0].unpacked):
             rasters = [unpacked(scratch / hashlib.sha256(os.fsencode(str(path))).hexdigest())]
     # A map's place is that of the stored array, whatever the camera noted.

@@ -116,6 +116,7 @@ class Raster:
     orientation: int | None = None
     """The EXIF code of a photo that is still to be turned upright."""
     calibrated: bool = False
+    remote: bool = False
     lossy: bool = False
     notes: tuple[str, ...] = ()
     holes: tuple[Key, ...] = ()

@@ -14,10 +14,12 @@ from plic_cli.formats.contents import Content
 from plic_cli.formats.pieces import Windowed
 from plic_cli.formats.png import LARGEST_PICTURE, write_png
 from plic_cli.formats.scan import Frame, Scan
-from plic_cli.types import Array, Segmentation
+from plic_cli.model.grid import looked_up
+from plic_cli.model.vast import glance_steps
+from plic_cli.types import Array, Image, Segmentation
 
-ROI_INSIDE = np.uint8(255)
-"""White, so that any viewer shows the region."""
+ROI_VALUES = np.array([0, 255], np.uint8)
+"""White inside, so that any viewer shows the region."""
 PREVIEW_SIDE = 4096
 """Of an image that is too large for a PNG."""
 MEDICAL = ("NIfTI", "NRRD", "MetaImage", "MGH")
@@ -31,25 +33,33 @@ def result_files(
     tif: bool = False,
     preview: bool = True,
     exports: Collection[str] = (),
+    glance: Image | None = None,
 ) -> dict[str, Content]:
-    """The files for `scan.images[index]`, by suffix. The first is the main label file."""
+    """The files for `scan.images[index]`, by suffix. The first is the main label file.
+
+    `glance` stands in for a volume that is not in memory.
+    """
     frame = scan.frames[index]
     endings = label_endings(frame, tif)
     files = {f".labels.{end}": encode(result.labels, frame, end, True) for end in endings}
     if result.roi is not None:
-        files |= {f".roi.{end}": encode(result.roi * ROI_INSIDE, frame, end) for end in endings}
-    files |= _exported(result, frame, exports)
+        region = looked_up(ROI_VALUES, result.roi)
+        files |= {f".roi.{end}": encode(region, frame, end) for end in endings}
+    files |= _exported(result, frame, exports) if exports else {}
     if result.probabilities is not None:
         end = endings[0] if endings[0] in ("nii.gz", "ome.zarr") else "tif"
         files[f".probabilities.{end}"] = encode(result.probabilities, frame, end)
     if preview and result.labels.ndim == 2:
-        files[".preview.png"] = _coloured_png(result.labels)
+        files[".preview.png"] = _coloured_png(result.labels, result.k)
     elif preview:
         from plic_cli.formats.preview import three_cuts
 
         place = frame.placement
         steps = place.steps if place and place.system == "patient" else None
-        files[".preview.png"] = png_bytes(three_cuts(scan.images[index], result.labels, steps))
+        labels = result.labels
+        if glance:
+            labels = labels[tuple(slice(None, None, step) for step in glance_steps(frame.shape))]
+        files[".preview.png"] = png_bytes(three_cuts(glance or scan.images[index], labels, steps))
     return files
 
 
@@ -137,7 +147,9 @@ def _exported(result: Segmentation, frame: Frame, exports: Collection[str]) -> d
     return files
 
 
-def _coloured_png(labels: Array) -> bytes:
-    step = 1 if labels.size <= LARGEST_PICTURE else -(-max(labels.shape) // PREVIEW_SIDE)
-    write_png(file := io.BytesIO(), labels[::step, ::step], label_colours(int(labels.max())))
+def _coloured_png(labels: Array, k: int) -> bytes:
+    if math.prod(labels.shape) > LARGEST_PICTURE:
+        step = -(-max(labels.shape) // PREVIEW_SIDE)
+        labels = labels[::step, ::step]
+    write_png(file := io.BytesIO(), labels, label_colours(k))
     return file.getvalue()

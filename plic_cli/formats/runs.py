@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import math
+import os
 import shutil
 import zlib
 from collections.abc import Callable
@@ -53,6 +54,8 @@ class Run:
             partial = scratch.with_suffix(".part")
             with self.path.open("rb") as file, partial.open("wb") as copy:
                 shutil.copyfileobj(self._unpacking(file), copy)
+                copy.flush()
+                os.fsync(copy.fileno())
             partial.replace(scratch)
         return replace(self, path=scratch, packing="")
 

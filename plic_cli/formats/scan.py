@@ -40,6 +40,8 @@ class Frame:
     edges: Callable[[Window | None], Array] | None = None
     selection: Selection = Selection()  # noqa: RUF009
     notes: tuple[str, ...] = ()
+    mask_bytes: int = 0
+    """What its masks take, if they are decoded whole."""
 
     @cached_property
     def spatial(self) -> tuple[int, ...]:
@@ -109,6 +111,11 @@ class Frame:
     def gives_windows(self) -> bool:
         """Whether a part can be had without decoding the whole."""
         return all(i in self.raster.lazy_axes for i in self.spatial)
+
+    @property
+    def has_parts(self) -> bool:
+        """Whether it can be decoded plane by plane, or in smaller pieces."""
+        return any(side < size for side, size in zip(self.chunk, self.shape, strict=True))
 
     @property
     def chunk(self) -> tuple[int, ...]:
@@ -227,6 +234,11 @@ class Scan:
         assert isinstance(self.images, _Images)
         return self.images.channels
 
+    @property
+    def kinds(self) -> list[Frame]:
+        """A frame of each raster. The others have its shape and its needs."""
+        return list({frame.raster: frame for frame in self.frames}.values())
+
     def positions(self) -> list["Scan"]:
         """A scan for each stage position. The frames of one have one shape, and share classes."""
         groups = [list(frames) for _, frames in groupby(self.frames, lambda frame: frame.position)]
@@ -257,6 +269,8 @@ class _Images(Sequence[Image]):
 
     @property
     def channels(self) -> tuple[int, ...]:
+        if self._last is None and (frame := self._frames[0]).has_parts:
+            return frame.decode((slice(0, 1),) * len(frame.shape)).channels or ()
         return (self._last or self._load(self._frames[0]))[2]
 
     def _load(self, frame: Frame) -> tuple[Frame, Image, tuple[int, ...]]:

@@ -1,6 +1,7 @@
 """From a model and an image to a result: light, label, and describe."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,9 +13,11 @@ from plic_cli.methods import scoring
 from plic_cli.methods.grids import lattices
 from plic_cli.methods.summary import arrange, summarise
 from plic_cli.model import labelling
+from plic_cli.model.grid import Arrays, Lazy, Window, mosaic
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
+from plic_cli.model.vast import Vast
 from plic_cli.settings import DIRICHLET_METHODS, Settings
 from plic_cli.types import Array, Image, Score, Segmentation
 
@@ -24,7 +27,7 @@ _WEAKER = (0.5, 0.25, 0)  # shares of phi to try, until every class keeps some p
 
 
 def shared(
-    image: Image, model: Model, lighting: Lighting, settings: Settings, threads: int
+    image: Image | Vast, model: Model, lighting: Lighting, settings: Settings, threads: int
 ) -> Segmentation:
     """Label an image with classes that keep their numbers, whether it has them or not."""
     labels, planes = labelling.label(image, model, lighting, settings.probabilities, threads)
@@ -44,7 +47,7 @@ def shared(
 
 
 def own(
-    image: Image, model: Model, lighting: Lighting, settings: Settings, threads: int
+    image: Image | Vast, model: Model, lighting: Lighting, settings: Settings, threads: int
 ) -> Segmentation:
     """Label the image that a model was fitted to. No class is empty, and their means rise."""
     result = shared(image, model, lighting, settings, threads)
@@ -65,15 +68,29 @@ def scored(survey: Survey, model: Model) -> tuple[Score, ...]:
     return scoring.conclude([replace(row, mmic=scoring.mmic(field, model.gaussians))], model.k)
 
 
-def one_class(image: Image, settings: Settings) -> Segmentation:
+def one_class(image: Image | Vast, settings: Settings) -> Segmentation:
     """One class and no scores, where there is nothing to explain."""
-    labels = np.ones(image.shape, np.uint8) if image.valid is None else image.valid.astype(np.uint8)
+    if isinstance(image, Vast):
+        grid, parts = image.each("labelling alike", partial(_ones_in, image))
+        labels, like = mosaic(image.shape, np.uint8, grid, parts, "labels"), image.corner
+        plane = Lazy.of((1, *image.shape), np.float32, lambda at: labels[at[1:]][None].astype("f4"))
+        planes = plane if settings.probabilities else None
+    else:
+        labels, like = _ones(image), image
+        planes = labels[None].astype(np.float32) if settings.probabilities else None
     others = [] if settings.method in DIRICHLET_METHODS else [k for k in settings.ks if k > 1]
     table = (Score(1, chosen=True), *(Score(k, status="empty") for k in others))
-    planes = labels[None].astype(np.float32) if settings.probabilities else None
-    classes, neighbours = summarise(image, labels, 1), lattices(image, settings)[0].neighbours
+    classes, neighbours = summarise(image, labels, 1), lattices(like, settings)[0].neighbours
     notes = ("the image is blank: it has only one value",) if labels.any() else ()
     return Segmentation(labels, 1, None, classes, table, neighbours, notes, planes)
+
+
+def _ones(image: Image) -> Array:
+    return np.ones(image.shape, np.uint8) if image.valid is None else image.valid.astype(np.uint8)
+
+
+def _ones_in(image: Vast, part: Window) -> Arrays:
+    return {"labels": _ones(image.crop(part))}
 
 
 def _check_described(image: Image, model: Model) -> None:

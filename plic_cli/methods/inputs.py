@@ -2,18 +2,21 @@
 
 import math
 from dataclasses import replace
+from typing import TypeVar, cast
 
 import numpy as np
 
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.errors import ImageError
+from plic_cli.model.vast import Vast
 from plic_cli.types import Image, Segmentation
 
+Pixels = TypeVar("Pixels", bound=Image | Vast)
 LEAST_PIXELS = 9
 """One pixel and its neighbours."""
 
 
-def checked(image: Image, axes: int = 2) -> Image:
+def checked(image: Pixels, axes: int = 2) -> Pixels:
     """Tidy an image, and refuse one with too few valid pixels."""
     image = tidied(image, axes)
     if (count := valid_pixels(image)) < LEAST_PIXELS:
@@ -28,15 +31,19 @@ def kind_of(axes: int, channels: int) -> str:
     return f"{axes}-D, {channels}-channel"
 
 
-def valid_pixels(image: Image) -> int:
+def valid_pixels(image: Image | Vast) -> int:
+    if isinstance(image, Vast):
+        return image.count
     return math.prod(image.shape) if image.valid is None else int(np.count_nonzero(image.valid))
 
 
-def is_scant(image: Image) -> bool:
+def is_scant(image: Image | Vast) -> bool:
     return valid_pixels(image) < LEAST_PIXELS
 
 
-def is_constant(image: Image) -> bool:
+def is_constant(image: Image | Vast) -> bool:
+    if isinstance(image, Vast):
+        return image.is_constant
     sample = spread_sample(image, 1 << 10)
     if (sample != sample[0]).any():
         return False
@@ -44,8 +51,12 @@ def is_constant(image: Image) -> bool:
     return not (differs if image.valid is None else differs & image.valid).any()
 
 
-def tidied(image: Image, axes: int = 2) -> Image:
+def tidied(image: Pixels, axes: int = 2) -> Pixels:
     """Exclude what is not finite, and drop an axis of one pixel if there are more than `axes`."""
+    return cast(Pixels, _tidied(image, axes)) if isinstance(image, Image) else image
+
+
+def _tidied(image: Image, axes: int) -> Image:
     valid = image.valid
     if image.values.dtype.kind in "iu" and image.values.itemsize == 8:
         _check_precision(image)
@@ -68,6 +79,8 @@ def tidied(image: Image, axes: int = 2) -> Image:
 
 
 def restore_shape(result: Segmentation, shape: tuple[int, ...]) -> Segmentation:
+    if result.labels.shape == shape:
+        return result
     planes = result.probabilities
     return replace(
         result,

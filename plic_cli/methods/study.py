@@ -13,6 +13,7 @@ from plic_cli.model import gain, labelling, tiles
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import SURVEY_PIXELS, Survey
+from plic_cli.model.vast import Vast
 from plic_cli.settings import PUBLISHED_METHODS, Settings
 from plic_cli.types import Array, Image
 
@@ -20,7 +21,7 @@ MOST_IMAGES = 256
 """From a larger study, sample this many, evenly spread."""
 
 
-def sample(image: Image, images_in_study: int, settings: Settings) -> Image:
+def sample(image: Image | Vast, images_in_study: int, settings: Settings) -> Image:
     """Return this image's share of the pixels that a study is fitted to, without its shading."""
     image = checked(image)
     lighting = Lighting.of(Survey.of(image), shading_of(settings))

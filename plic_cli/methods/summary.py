@@ -1,18 +1,26 @@
 """Describe labels in the image's own units, and number them by rising mean."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from plic_cli.engine.field import SLAB
 from plic_cli.engine.moments import channel_moments
+from plic_cli.model.grid import Arrays, Lazy, Window, looked_up
+from plic_cli.model.vast import Vast
 from plic_cli.types import Array, ClassSummary, Image, Segmentation
 
 
-def summarise(image: Image, labels: Array, k: int) -> tuple[ClassSummary, ...]:
+def summarise(image: Image | Vast, labels: Array, k: int) -> tuple[ClassSummary, ...]:
     """Describe the classes 1 to k, those without pixels too."""
-    counts, means, deviations = channel_moments(image.values, labels, k)
+    if isinstance(image, Vast):
+        _, parts = image.each("measuring", partial(_of_part, image, labels, k))
+        counts, means, deviations = _pooled(parts)
+    else:
+        counts, means, deviations = channel_moments(image.values, labels, k)
     return tuple(
         ClassSummary(c + 1, tuple(mean), tuple(sd), int(count), count / float(counts.sum()))
         if count
@@ -34,6 +42,12 @@ def arrange(result: Segmentation) -> Segmentation:
     labels, planes = result.labels, result.probabilities
     numbers = np.zeros(result.k + 1, labels.dtype)
     numbers[order + 1] = np.arange(1, len(order) + 1)
+    classes = tuple(replace(c, label=i + 1) for i, c in enumerate(present))
+    if not isinstance(labels, np.ndarray):
+        shape = (len(order), *labels.shape)
+        planes = planes and Lazy.of(shape, np.float32, partial(_planes_in_order, planes, order))
+        labels = looked_up(numbers, labels)
+        return replace(result, k=len(order), classes=classes, labels=labels, probabilities=planes)
     depth = max(1, SLAB // labels[0].size)  # numpy widens each index to 8 bytes
     for start in range(0, len(labels), depth):
         part = slice(start, start + depth)
@@ -41,7 +55,6 @@ def arrange(result: Segmentation) -> Segmentation:
         if planes is not None:
             kept = planes[order, part]
             planes[: len(order), part] = kept / np.maximum(kept.sum(axis=0), 1e-30)
-    classes = tuple(replace(c, label=i + 1) for i, c in enumerate(present))
     planes = None if planes is None else planes[: len(order)]
     return replace(result, k=len(order), classes=classes, probabilities=planes)
 
@@ -53,3 +66,31 @@ def described(
     labels = labels.astype(np.uint8 if k < 256 else np.uint16, "C")
     result = Segmentation(labels, k, None, summarise(image, labels, k), (), neighbours)
     return arrange(replace(result, **evidence))
+
+
+def _of_part(image: Vast, labels: Array, k: int, part: Window) -> Arrays:
+    moments = channel_moments(image.crop(part).values, labels[part], k)
+    return dict(zip(("counts", "means", "deviations"), moments, strict=True))
+
+
+def _pooled(parts: Sequence[Arrays]) -> tuple[Array, Array, Array]:
+    """Return the moments of all parts together. `hypot` sums squares that would overflow."""
+    counts, means, deviations = (
+        np.array([np.array(part[name]) for part in parts])
+        for name in ("counts", "means", "deviations")
+    )
+    shares = (counts / np.maximum(counts.sum(axis=0), 1))[..., None]
+    means, deviations = (np.where(shares > 0, each, 0) for each in (means, deviations))
+    mean = (shares * means).sum(axis=0)
+    spread = np.sqrt(shares) * np.hypot(deviations, means - mean)
+    return counts.sum(axis=0), mean, np.hypot.reduce(spread, axis=0)
+
+
+def _planes_in_order(planes: Array, order: Array, window: Window) -> Array:
+    def plane(index: int) -> Array:
+        return planes[slice(index, index + 1), *window[1:]]
+
+    kept = np.concatenate([plane(index) for index in order[window[0]]])
+    if len(order) < planes.shape[0]:
+        kept /= np.maximum(sum(map(plane, order)), 1e-30)
+    return kept

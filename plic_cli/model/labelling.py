@@ -1,6 +1,7 @@
 """Label an image with a model's classes, by mean field, a block at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +9,12 @@ import numpy as np
 from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
 from plic_cli.model import tiles
+from plic_cli.model.grid import Arrays, Grid, mosaic
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.parallel import in_order
 from plic_cli.model.tiles import Window
+from plic_cli.model.vast import Vast
 from plic_cli.types import Array, Image
 
 WARM_UP = (0.3, 0.5, 0.75)
@@ -32,42 +35,75 @@ class Block(NamedTuple):
 
 
 def label(
-    image: Image,
+    image: Image | Vast,
     model: Model,
     lighting: Lighting,
     probabilities: bool = False,
     threads: int = 1,
 ) -> tuple[Array, Array | None]:
     """Return the whole image's labels and, if asked, each class's probabilities."""
-    labels = np.zeros(image.shape, np.uint8)
-    planes = np.zeros((model.k, *image.shape), np.float32) if probabilities else None
-    for block in blocks(image, model, lighting, probabilities, threads):
-        labels[block.window] = block.labels
-        if planes is not None:
-            planes[:, *block.window] = block.probabilities
-    return labels, planes
-
-
-def blocks(
-    image: Image, model: Model, lighting: Lighting, probabilities: bool, threads: int
-) -> Iterator[Block]:
-    """Label the blocks of a grid that depends on the image alone, each with some context."""
-    box, halo = tiles.bounds(image), _HALO[len(image.shape)]
-
-    def label_block(core: Window) -> Block:
-        window = tuple(
-            slice(max(part.start - halo, limit.start), min(part.stop + halo, limit.stop))
-            for part, limit in zip(core, box, strict=True)
+    if isinstance(image, Vast):
+        work = partial(_label_part, image, model, lighting, probabilities)
+        grid, parts = image.each(f"labelling {model.to_json()}", work, _grid(image.box))
+        planes = mosaic(
+            (model.k, *image.shape), np.float32, grid.framed([model.k]), parts, "planes"
         )
-        block = lighting.removed(tiles.crop(image, window), window)
-        lattice = Lattice(block.shape, block.spacing, model.neighbours)
-        labels, beliefs = relax(Field.of(block, model.scaling, lattice), model)
-        inner = tiles.within(core, window)
-        planes = lattice.view(beliefs)[:, *inner] if probabilities else None
-        return Block(core, lattice.view(labels)[inner], planes)
+        return mosaic(
+            image.shape, np.uint8, grid, parts, "labels"
+        ), planes if probabilities else None
+    box, whole = tiles.bounds(image), tuple(slice(0, side) for side in image.shape)
+    label_block = partial(_label_block, model, lighting, probabilities, box, image, whole)
+    found = in_order(label_block, _grid(box).blocks(), threads)
+    return _joined(found, whole, model.k * probabilities)
 
-    shape = tiles.block_shape(tiles.sides(box), _BLOCK_PIXELS[len(box)])
-    return in_order(label_block, tiles.cover(box, shape), threads)
+
+def _grid(box: Window) -> Grid:
+    """Return the blocks, which depend on the image alone."""
+    return tiles.grid(box, tiles.block_shape(tiles.sides(box), _BLOCK_PIXELS[len(box)]))
+
+
+def _label_block(
+    model: Model,
+    lighting: Lighting,
+    probabilities: bool,
+    box: Window,
+    pixels: Image,
+    where: Window,
+    core: Window,
+) -> Block:
+    """Label a block with some context. The `pixels` are those of the image within `where`."""
+    window = tiles.widened(core, _HALO[len(box)], box)
+    block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
+    lattice = Lattice(block.shape, block.spacing, model.neighbours)
+    labels, beliefs = relax(Field.of(block, model.scaling, lattice), model)
+    inner = tiles.within(core, window)
+    planes = lattice.view(beliefs)[:, *inner] if probabilities else None
+    return Block(core, lattice.view(labels)[inner], planes)
+
+
+def _label_part(
+    image: Vast, model: Model, lighting: Lighting, probabilities: bool, part: Window
+) -> Arrays:
+    where = tiles.widened(part, _HALO[len(part)], image.box)
+    work = partial(
+        _label_block, model, lighting, probabilities, image.box, image.crop(where), where
+    )
+    labels, planes = _joined(
+        map(work, _grid(image.box).blocks(part)), part, model.k * probabilities
+    )
+    return {"labels": labels} | ({} if planes is None else {"planes": planes})
+
+
+def _joined(found: Iterator[Block], where: Window, k: int) -> tuple[Array, Array | None]:
+    """Return the labels within a window, and the probabilities of k classes."""
+    labels = np.zeros(tiles.sides(where), np.uint8)
+    planes = np.zeros((k, *labels.shape), np.float32) if k else None
+    for block in found:
+        window = tiles.within(block.window, where)
+        labels[window] = block.labels
+        if planes is not None:
+            planes[:, *window] = block.probabilities
+    return labels, planes
 
 
 def relax(field: Field, model: Model) -> tuple[Array, Array]:

@@ -1,15 +1,15 @@
 """Choose the tiles that stand for a large image, by a pass over all of its pixels."""
 
 import math
-from collections.abc import Iterator
-from functools import reduce
-from itertools import product
+from functools import partial, reduce
 
 import numpy as np
 
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.model import tiles
+from plic_cli.model.grid import Arrays, Grid
 from plic_cli.model.tiles import Window
+from plic_cli.model.vast import Vast, crops
 from plic_cli.types import Array, Image
 
 _BLOCK_PIXELS = 1 << 21  # read at a time
@@ -19,7 +19,7 @@ _VIEWS = 3  # principal components of the channels
 _ENOUGH_CELLS = 24  # at one level, for a class there to be found
 
 
-def choose_tiles(image: Image, box: Window, pixels: int, tile: int) -> list[Window]:
+def choose_tiles(image: Image | Vast, box: Window, pixels: int, tile: int) -> list[Window]:
     """Return tiles with about so many valid pixels, in which every level has its due share.
 
     The tiles are ranked by brightness and taken at even steps. Then those join that hold levels
@@ -29,17 +29,19 @@ def choose_tiles(image: Image, box: Window, pixels: int, tile: int) -> list[Wind
     ruler = _Ruler(image)
     corners, counts, brightness, seen = [], [], [], 0
     richest, holdings = np.zeros(ruler.bins, int), np.zeros((ruler.bins, ruler.bins), np.float32)
-    for block in _blocks(box, shape):
-        places, valid, contents = _contents(tiles.crop(image, block), shape, ruler)
-        best = contents.argmax(axis=0)
-        better = contents[best].diagonal() > holdings.diagonal()
-        richest[better] = best[better] + seen
-        holdings[better] = contents[best[better]]
-        corners.append(places + [part.start for part in block])
-        counts.append(valid)
-        seen += len(valid)
-        first = contents[:, : 2 * _LEVELS]
-        brightness.append(first @ np.arange(2 * _LEVELS) / np.maximum(first.sum(axis=1), 1))
+    look, blocks = partial(_look, shape, ruler), _blocks(box, shape)
+    if isinstance(image, Vast):
+        looks = image.by_block(f"surveying {tile}", look, blocks)
+    else:
+        looks = (look(tiles.crop(image, block), block) for block in blocks.blocks())
+    for found in looks:
+        better = found["holdings"].diagonal() > holdings.diagonal()
+        richest[better] = found["richest"][better] + seen
+        holdings[better] = found["holdings"][better]
+        corners.append(found["corners"])
+        counts.append(found["counts"])
+        brightness.append(found["brightness"])
+        seen += len(counts[-1])
     corner, count = np.concatenate(corners), np.concatenate(counts)
 
     def window(index: int) -> Window:
@@ -50,7 +52,7 @@ def choose_tiles(image: Image, box: Window, pixels: int, tile: int) -> list[Wind
     order = order[np.argsort(np.concatenate(brightness)[order], kind="stable")]
     wanted = max(2, min(len(order) * pixels // int(count.sum()), 4 * pixels // tile))
     chosen = set(order[(2 * np.arange(wanted) + 1) * len(order) // (2 * wanted)].tolist())
-    sample = tiles.join([tiles.crop(image, window(i)).values for i in chosen], len(shape))
+    sample = tiles.join([each.values for each in crops(image, [*map(window, chosen)])], len(shape))
     lacking = _ENOUGH_CELLS - _contents(Image(sample), np.array(sample.shape[:-1]), ruler)[2][0]
     for _ in range(math.ceil(wanted / 4)):
         novelty = np.minimum(holdings, lacking.clip(0)).sum(axis=1)
@@ -65,8 +67,9 @@ def choose_tiles(image: Image, box: Window, pixels: int, tile: int) -> list[Wind
 class _Ruler:
     """Sorts mean values into levels along the directions in which the image varies most."""
 
-    def __init__(self, image: Image) -> None:
-        pixels = spread_sample(image, 1 << 12).astype(float)
+    def __init__(self, image: Image | Vast) -> None:
+        sample = image.sample if isinstance(image, Vast) else partial(spread_sample, image)
+        pixels = sample(1 << 12).astype(float)
         self.centre = np.quantile(pixels, 0.5, axis=0, method="lower")
         directions = np.sign(pixels - self.centre)  # unlike values, outliers cannot swamp these
         axes = np.linalg.eigh(directions.T @ directions)[1][:, ::-1][:, :_VIEWS]
@@ -79,17 +82,28 @@ class _Ruler:
         return np.asarray(((along - self.low) * self.gain + _LEVELS / 2).clip(0, 2 * _LEVELS - 1))
 
 
-def _blocks(box: Window, tile: Array) -> Iterator[Window]:
-    """Yield windows of whole tiles, long in the last axes, as files store them."""
+def _blocks(box: Window, tile: Array) -> Grid:
+    """Return blocks of whole tiles, long in the last axes, as files store them."""
     shape = tile.copy()
     for axis in reversed(range(len(tile))):
         shape[axis] *= max(
             1, min(-(-tiles.sides(box)[axis] // tile[axis]), _BLOCK_PIXELS // shape.prod())
         )
-    starts = (range(part.start, part.stop, side) for part, side in zip(box, shape, strict=True))
-    for corner in product(*starts):
-        ends = np.minimum(corner + shape, [part.stop for part in box])
-        yield tuple(map(slice, corner, ends.tolist()))
+    pairs = zip(box, shape.tolist(), strict=True)
+    return Grid([[*range(part.start, part.stop, side), part.stop] for part, side in pairs])
+
+
+def _look(tile: Array, ruler: _Ruler, block: Image, window: Window) -> Arrays:
+    """Describe a block's tiles, and for each level the one that has most of it."""
+    places, counts, contents = _contents(block, tile, ruler)
+    richest, first = contents.argmax(axis=0), contents[:, : 2 * _LEVELS]
+    return {
+        "corners": places + [part.start for part in window],
+        "counts": counts,
+        "brightness": first @ np.arange(2 * _LEVELS) / np.maximum(first.sum(axis=1), 1),
+        "richest": richest,
+        "holdings": contents[richest],
+    }
 
 
 def _contents(block: Image, tile: Array, ruler: _Ruler) -> tuple[Array, Array, Array]:

@@ -16,6 +16,7 @@ from plic_cli.model import drawings, tiles
 from plic_cli.model.channels import whitened_scaling
 from plic_cli.model.sampling import choose_tiles
 from plic_cli.model.tiles import Window
+from plic_cli.model.vast import Vast, crops, extent
 from plic_cli.types import Array, Image
 
 SURVEY_PIXELS = 1 << 21
@@ -32,15 +33,14 @@ class Survey:
     """What the windows stand for."""
 
     @classmethod
-    def of(cls, image: Image, pixels: int = SURVEY_PIXELS) -> Self:
-        box = tiles.bounds(image)
+    def of(cls, image: Image | Vast, pixels: int = SURVEY_PIXELS) -> Self:
+        box, count = extent(image)
         size = math.prod(tiles.sides(box))
-        count = size if image.valid is None else np.count_nonzero(image.valid)
         if count <= pixels and size <= 4 * pixels:
             windows = [box]
         else:
             windows = choose_tiles(image, box, pixels, int(np.clip(pixels // 64, *_TILE_PIXELS)))
-        return cls(windows, [tiles.crop(image, window) for window in windows], box)
+        return cls(windows, crops(image, windows), box)
 
     def corrected(self, correct: Callable[[Image, Window], Image]) -> Self:
         pieces = [correct(*pair) for pair in zip(self.pieces, self.windows, strict=True)]

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise, product
 
 import numpy as np
 
 from plic_cli.engine.lattice import REACH
+from plic_cli.model.grid import Grid
 from plic_cli.types import Array, Image
 
 Window = tuple[slice, ...]
@@ -35,13 +35,23 @@ def block_shape(box: Sequence[int], pixels: int) -> list[int]:
     return shape
 
 
+def grid(box: Window, shape: Sequence[int]) -> Grid:
+    """Divide a box evenly into blocks of at most this shape."""
+    counts = (math.ceil(side / most) for side, most in zip(sides(box), shape, strict=True))
+    ends = zip(box, counts, strict=True)
+    return Grid([np.linspace(at.start, at.stop, n + 1).astype(int).tolist() for at, n in ends])
+
+
 def cover(box: Window, shape: Sequence[int]) -> list[Window]:
-    """Divide a box evenly into windows of at most this shape."""
-    edges = (
-        np.linspace(part.start, part.stop, math.ceil(side / most) + 1).astype(int).tolist()
-        for part, side, most in zip(box, sides(box), shape, strict=True)
+    return grid(box, shape).blocks()
+
+
+def widened(window: Window, halo: int, box: Window) -> Window:
+    """Return a window with some context, as far as the box has any."""
+    pairs = zip(window, box, strict=True)
+    return tuple(
+        slice(max(at.start - halo, b.start), min(at.stop + halo, b.stop)) for at, b in pairs
     )
-    return list(product(*([slice(*pair) for pair in pairwise(each)] for each in edges)))
 
 
 def within(window: Window, outer: Window) -> Window:

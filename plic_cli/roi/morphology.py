@@ -1,8 +1,13 @@
 """Tidying of label maps and regions by their shape alone."""
 
+from functools import partial
+
 import numpy as np
 from scipy import ndimage
 
+from plic_cli.model import tiles
+from plic_cli.model.grid import Arrays, Window, mosaic
+from plic_cli.model.vast import Vast
 from plic_cli.types import Array
 
 WINDOW = 3
@@ -26,6 +31,18 @@ def smooth(labels: Array) -> Array:
     kept = labels.copy()
     kept[inside] = result[inside]
     return kept
+
+
+def smooth_in_parts(image: Vast, labels: Array) -> Array:
+    """The same for an image whose labels are not in memory."""
+    grid, parts = image.each("smoothing", partial(_smooth_part, labels))
+    return mosaic(labels.shape, labels.dtype, grid, parts, "labels")
+
+
+def _smooth_part(labels: Array, part: Window) -> Arrays:
+    """Each of the four filters looks half a window farther."""
+    where = tiles.widened(part, 4 * (WINDOW // 2), tuple(slice(0, n) for n in labels.shape))
+    return {"labels": smooth(labels[where])[tiles.within(part, where)]}
 
 
 def connected_parts(region: Array, *, corners: bool = True) -> tuple[Array, Array]:

@@ -1,7 +1,11 @@
 """From labels to one region of interest."""
 
+from itertools import product
+
 import numpy as np
 
+from plic_cli.model.grid import looked_up
+from plic_cli.model.vast import Vast
 from plic_cli.roi.morphology import fill_holes, largest_parts
 from plic_cli.settings import ANATOMY, Settings
 from plic_cli.types import Array, ClassSummary, Image
@@ -13,25 +17,24 @@ PADDING_RIM = 0.25
 
 
 def region_of_interest(
-    image: Image, labels: Array, classes: tuple[ClassSummary, ...], settings: Settings
+    image: Image | Vast, labels: Array, classes: tuple[ClassSummary, ...], settings: Settings
 ) -> tuple[Array, tuple[str, ...]]:
     """The valid pixels that --roi, --keep and --fill-holes pick, and what deserves a look."""
     notes: tuple[str, ...] = ()
     if settings.roi in ANATOMY:
         from plic_cli.roi.anatomy import outline
 
+        assert isinstance(image, Image)
         region, notes = outline(image, settings.roi)
     else:
-        region = np.zeros(labels.shape, bool)
-        for label in settings.roi_labels or _one_side(
-            classes, labels, bright=settings.roi == "bright"
-        ):
-            region |= labels == label
+        chosen = settings.roi_labels or _one_side(classes, labels, bright=settings.roi == "bright")
+        region = looked_up(np.isin(np.arange(np.iinfo(np.uint16).max + 1), chosen), labels)
     if settings.keep is not None:
         region = largest_parts(region, settings.keep)
     if settings.fill_holes:
         region = fill_holes(region)
-    region &= labels > 0
+    if settings.fill_holes or settings.roi in ANATOMY:
+        region &= labels > 0
     return region, notes if region.any() else ("the region of interest is empty",)
 
 
@@ -60,5 +63,8 @@ def _is_padding(own: ClassSummary, classes: list[ClassSummary], labels: Array) -
     """Whether a class has all but one value, and lines the image's edge as a frame does."""
     if max(own.sd) > PADDING_SPREAD * min((max(c.sd) for c in classes if c is not own), default=0):
         return False
-    rim = np.concatenate([labels.take([0, -1], axis).ravel() for axis in range(labels.ndim)])
+    axes = range(labels.ndim)
+    ends = product(axes, (slice(0, 1), slice(-1, None)))
+    faces = (tuple(end if i == axis else slice(None) for i in axes) for axis, end in ends)
+    rim = np.concatenate([labels[face].ravel() for face in faces])
     return bool(np.mean(rim == own.label) > PADDING_RIM)

@@ -134,7 +134,7 @@ class Notes:
     def _ignore(self, *_):
         pass
 
-    started = compiling = finished = _ignore
+    started = follow = compiling = finished = hint = _ignore
 
 
 def attempts():

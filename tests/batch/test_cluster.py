@@ -11,9 +11,10 @@ from unittest.mock import Mock
 import pytest
 from distributed import LocalCluster
 
+from plic_cli.batch.parts import budget
 from plic_cli.batch.workers.cluster import Cluster
 from plic_cli.errors import RunError
-from tests.batch.helpers import ROOT, attempts, contents, run, save, wait_for
+from tests.batch.helpers import ROOT, attempts, bands, contents, run, save, wait_for
 
 pytestmark = pytest.mark.usefixtures("workplace")
 
@@ -96,3 +97,20 @@ def test_a_result_that_never_comes_cannot_keep_the_process_alive():
     remote.add_done_callback = lambda callback: callback(remote)
     cluster = Cluster(Mock(submit=Mock(return_value=remote)), "tcp://head", None)
     assert cluster.submit(None).result(timeout=30) is True
+
+
+def test_a_large_image_s_parts_spread_over_the_cluster(plic):
+    def make_all_large():
+        budget.LARGE, budget.SHARED_BYTES, budget.THREAD_BYTES = 0, 0, 1
+        budget.PART_BYTES = 300_000
+
+    def tasks_done(dask_worker):
+        return dask_worker.state.executed_count
+
+    save("a.tif", values=bands(shape=(600, 700)))
+    plic("segment", "a.tif", "-o", "here")
+    with local_cluster(2) as cluster, cluster.get_client() as client:
+        client.run(make_all_large)
+        plic("segment", "a.tif", "-o", "out", "--scheduler", cluster.scheduler_address)
+        assert min(client.run(tasks_done).values()) > 1
+    assert contents()["a.tif.labels.png"] == contents("here")["a.tif.labels.png"]

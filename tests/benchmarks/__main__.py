@@ -7,6 +7,7 @@ TOPICS = [
     "peers",
     "paths",
     "growth",
+    "vast",
     "accuracy",
     "batch",
     "dirichlet",

@@ -290,6 +290,7 @@ def test_windows_are_parts_of_the_whole(path, volume, rng, options):
     tifffile.imwrite(path, volume, **options)
     raster = scan(path).frames[0].raster
     assert raster.lazy_axes == (0, 1, 2)
+    assert not raster.chunk or raster.chunk[1] in (5, 16)
     for _ in range(20):
         key = tuple(slice(*np.sort(rng.choice(n + 1, 2, replace=False))) for n in volume.shape)
         np.testing.assert_array_equal(raster.decode(key).values, volume[key])

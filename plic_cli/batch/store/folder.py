@@ -40,6 +40,11 @@ def writing_to(out: Path) -> Iterator[None]:
         raise RunError(f"cannot write to {out}: {error.strerror or error}") from error
 
 
+def parts_folder(out: Path, kind: Kind, name: str) -> Path:
+    """Where the finished parts of a source's large images wait, until its results are stored."""
+    return out / OWN_FOLDER / "parts" / key_of(f"{kind.name}/{name}")
+
+
 def remove(path: str) -> None:
     """Delete a file, or a Zarr folder."""
     if os.path.isdir(path) and not os.path.islink(path) and is_zarr(Path(path)):
@@ -154,11 +159,15 @@ class Store:
             for output in head.traces:
                 (self.set_aside if output in theirs else self._delete)(output)
             os.unlink(self.records.path(head.name))
+        self.drop_parts(head.name)
         return True
 
     def edits_of(self, head: Head) -> list[str]:
         """The files of a source that are not now as plic wrote them."""
         return list(self._not_ours(head.traces, dict.fromkeys(head.traces, "")))
+
+    def drop_parts(self, name: str) -> None:
+        shutil.rmtree(parts_folder(self.out, self.kind, name), ignore_errors=True)
 
     def refuse(self, head: Head) -> None:
         """List a source that cannot have its own name as failed, under another."""

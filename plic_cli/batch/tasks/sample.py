@@ -29,14 +29,19 @@ class SampleTask(Task):
     def settings(self) -> dict[str, Any]:
         return asdict(self.segmentation) | {"sources": self.sources}
 
+    def part_bytes(self, name: str) -> int | None:
+        return 2 if self.segmentation.suits_parts else None
+
     def run(self, work: Work) -> Iterator[Result]:
+        from plic_cli.formats import Scan
         from plic_cli.methods import inputs, study
         from plic_cli.pipeline import confined
 
         scan, errors = work.scan, []
         frames = evenly_spread(range(len(scan.images)), study.MOST_IMAGES // self.sources)
         for index in frames:
-            image = confined(scan.images[index], self.segmentation, work.threads)[0]
+            (image,) = work.images(Scan([scan.frames[index]]))
+            image = confined(image, self.segmentation, work.threads)[0]
             if self.segmentation.within and inputs.is_scant(image):  # such as a slice without lung
                 continue
             try:

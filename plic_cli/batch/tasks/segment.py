@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from plic_cli.batch.inputs.items import key_of
 from plic_cli.batch.store.corrections_file import Wish, covers, read_wishes, spelled
@@ -18,7 +18,8 @@ from plic_cli.settings import MODEL_DECIDES, POTTS_METHODS, Settings
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
     from plic_cli.model.model import Model
-    from plic_cli.types import Segmentation
+    from plic_cli.model.vast import Vast
+    from plic_cli.types import Image, Segmentation
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,12 @@ class SegmentTask(Task):
         model = load_model(self.model)
         return extra_bytes(self.segmentation, model.k if model else None, threads)
 
+    def part_bytes(self, name: str) -> int | None:
+        settings, model = self.segmentation, load_model(self.model)
+        planes = settings.probabilities * (model.k if model else settings.ks[-1])
+        needs_whole = self.exports or self._wishes(name) or not settings.suits_parts
+        return None if needs_whole else 2 + 4 * planes
+
     def check(self) -> None:
         load_model(self.model)
 
@@ -81,14 +88,21 @@ class SegmentTask(Task):
                 w for w in self._wishes(work.name) if covers(w.image, work.name, scan.suffixes[0])
             ]
             corrections = [wish.correction for wish in wishes]
-            results = segment_scan(scan, self.segmentation, self.model, work.threads, corrections)
+            images = work.images(scan)
+            results = segment_scan(images, self.segmentation, self.model, work.threads, corrections)
             for index, result in enumerate(results):
                 name = work.name + scan.suffixes[index]
                 if isinstance(result, ImageError):
                     yield Result(name, {}, {}, str(result))
                     continue
                 files = result_files(
-                    scan, index, result, tif=self.tif, preview=self.preview, exports=self.exports
+                    scan,
+                    index,
+                    result,
+                    tif=self.tif,
+                    preview=self.preview,
+                    exports=self.exports,
+                    glance=_glance(images, index, result),
                 )
                 size, unit = scan.frames[index].pixel_size
                 summary = self._summary(scan, result, size, unit)
@@ -132,7 +146,7 @@ class SegmentTask(Task):
 
 
 def segment_scan(
-    scan: "Scan",
+    images: "Sequence[Image | Vast]",
     settings: Settings,
     model_json: str | None,
     threads: int,
@@ -145,12 +159,12 @@ def segment_scan(
     try:
         if corrections:
             yield from segment_corrected(
-                scan.images, settings, corrections, model=model, threads=threads
+                cast("Sequence[Image]", images), settings, corrections, model=model, threads=threads
             )
         else:
-            yield from segment_frames(scan.images, settings, model=model, threads=threads)
+            yield from segment_frames(images, settings, model=model, threads=threads)
     except ImageError as error:  # before any frame was labelled
-        yield from [error] * len(scan.images)
+        yield from [error] * len(images)
 
 
 @lru_cache(1)
@@ -161,6 +175,16 @@ def load_model(text: str | None) -> "Model | None":
     from plic_cli.model.model import Model
 
     return Model.from_json(text)
+
+
+def _glance(images: "Sequence[Image | Vast]", index: int, result: "Segmentation") -> "Image | None":
+    from plic_cli.model.vast import Vast
+
+    return (
+        image.glance()
+        if result.labels.ndim == 3 and isinstance(image := images[index], Vast)
+        else None
+    )
 
 
 def _class_rows(scan: "Scan", result: "Segmentation", size: float, unit: str) -> Iterator[Row]:

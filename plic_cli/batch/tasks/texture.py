@@ -61,7 +61,7 @@ class TextureTask(Task):
         if "regions" in work.companions:
             names, maps = read_regions(work.companions["regions"], scan)
         if self.model or self.segmentation.roi:
-            segmented = segment_scan(scan, self.segmentation, self.model, work.threads)
+            segmented = segment_scan(scan.images, self.segmentation, self.model, work.threads)
         for index, (suffix, found, regions) in enumerate(
             zip(scan.suffixes, segmented, maps, strict=False)
         ):

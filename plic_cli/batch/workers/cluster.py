@@ -3,13 +3,14 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 from plic_cli.batch.workers.worker import Job, Outcome, perform
-from plic_cli.errors import RunError, UsageError
+from plic_cli.errors import ImageError, RunError, UsageError
 
 CONNECT_SECONDS = 10
 NO_WORKERS_SECONDS = 300
@@ -85,12 +86,32 @@ class Cluster:
 class _Parcel:
     """Dask takes dataclasses and tuples apart in search of futures, but not this."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Any) -> None:
         self.job = job
 
 
 def _perform(parcel: _Parcel) -> Outcome:
-    return perform(parcel.job)
+    return perform(replace(parcel.job, spread=_spread))
+
+
+def _spread(parts: Sequence[Callable[[], None]]) -> Iterator[None]:
+    """A large image's job hands its parts to the cluster, and meanwhile gives up its thread."""
+    import distributed
+
+    dask: Any = distributed  # these calls carry no types
+    with dask.worker_client() as client:
+        futures = client.map(_do_part, [*map(_Parcel, parts)], pure=False)
+        try:
+            for future in dask.as_completed(futures):
+                yield future.result()
+        except dask.KilledWorker as error:
+            raise ImageError("the workers that tried a part of it died") from error
+        finally:
+            client.cancel(futures)
+
+
+def _do_part(parcel: _Parcel) -> None:
+    parcel.job()
 
 
 @contextmanager

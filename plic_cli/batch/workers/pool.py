@@ -9,7 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor, 
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
 from importlib import import_module
-from queue import LifoQueue
+from queue import Empty, LifoQueue
 from typing import Self
 
 from plic_cli.batch.workers.worker import Job, Outcome, perform, watch_compiler
@@ -49,9 +49,20 @@ class Pool:
 
     def _run(self, job: Job) -> Outcome:
         worker = self._idle.get()
+        if self.memory and not job.memory:  # it outgrew its share, and idle workers hold memory too
+            self._stop_idle()
         try:
             return worker.run(job, self._timeout)
         finally:
+            self._idle.put(worker)
+
+    def _stop_idle(self) -> None:
+        idle = []
+        with suppress(Empty):
+            while True:
+                idle.append(self._idle.get_nowait())
+        for worker in idle:
+            worker.stop()
             self._idle.put(worker)
 
 

@@ -1,5 +1,6 @@
 """Do one source, in whichever process is asked to. It writes only into the run's staging folder."""
 
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plic_cli.batch.inputs.items import Item, digest
+from plic_cli.batch.parts import budget
 from plic_cli.batch.store.folder import remove, writing_to
 from plic_cli.batch.store.records import Entry
 from plic_cli.batch.task import Task, Work
@@ -17,11 +19,13 @@ from plic_cli.errors import PlicError, RunError
 from plic_cli.formats import ReadOptions
 from plic_cli.formats.addresses import forget, is_address
 from plic_cli.formats.contents import save
-from plic_cli.formats.memory import require_memory
+from plic_cli.formats.memory import PROCESS_BYTES, TRIFLING_BYTES, available_memory, require_memory
 from plic_cli.settings import ALGORITHM
 
 if TYPE_CHECKING:
+    from plic_cli.batch.parts.workshop import Spread
     from plic_cli.formats import Scan
+    from plic_cli.formats.scan import Frame
 
 _on_compiling: list[Callable[[], None]] = []
 """One for each job under way in this process."""
@@ -39,6 +43,18 @@ class Job:
     memory: int | None = None
     """The bytes set aside for it, if it shares the machine. Needing more, it is handed back."""
     algorithm: int = field(default_factory=lambda: ALGORITHM)
+    spread: "Spread | None" = None
+    """How to have a large image's parts done elsewhere. Otherwise the threads do them."""
+
+    def open(self, read: ReadOptions) -> "Scan":
+        from plic_cli.formats import open_scan
+
+        masks = (dict(self.item.companions).get(option) for option in ("mask", "edges"))
+        return open_scan(self.item.source, read, *(Path(path) if path else None for path in masks))
+
+    def memory_for(self, frame: "Frame") -> int:
+        """The bytes that the task needs for one whole image."""
+        return max(self.task.memory(frame, self.threads), PROCESS_BYTES + frame.mask_bytes)
 
     @property
     def compiling(self) -> Path:
@@ -112,19 +128,12 @@ def _note_compiling() -> None:
 
 
 def _attempt(job: Job, staged: list[str]) -> Outcome:
-    from plic_cli.formats import open_scan
-
     item = job.item
-    companions = {option: Path(path) for option, path in item.companions}
-    read = replace(job.read, max_memory=job.memory) if job.memory else job.read
     # An object's version is noted before it is read, so a change meanwhile makes the result stale.
     version = is_address(item.folder) and digest(item.paths)
-    opening = replace(read, max_memory=sys.maxsize) if job.task.streams else read
-    scan = open_scan(item.source, opening, companions.get("mask"), companions.get("edges"))
-    require_memory(_peak(job, scan), read.max_memory)
     stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
     failed = {}
-    for result in job.task.run(Work(item.name, scan, companions, job.threads, job.staging)):
+    for result in job.task.run(_opened(job)):
         if result.failure:
             failed[result.name] = result.failure
             continue
@@ -140,10 +149,30 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
     return Outcome(entries, staged, *digests, failed_frames=failed)
 
 
+def _opened(job: Job) -> Work:
+    """The source, whole or in parts, unless it cannot fit in memory either way."""
+    companions = {option: Path(path) for option, path in job.item.companions}
+    limit = job.memory or job.read.max_memory
+    may_part = job.task.part_bytes(job.item.name) is not None and companions.keys() <= {"mask"}
+    scan = job.open(
+        replace(job.read, max_memory=sys.maxsize if job.task.streams or may_part else limit)
+    )
+    work, peak = Work(job.item.name, scan, companions, job.threads, job.staging), _peak(job, scan)
+    if job.memory:  # one that needs more than its share comes back when it can have all
+        require_memory(peak, limit)
+    is_large = max(math.prod(frame.shape) for frame in scan.kinds) > budget.LARGE
+    is_trifling = peak < PROCESS_BYTES + TRIFLING_BYTES
+    if may_part and (is_large or (not is_trifling and peak > (limit or available_memory()))):
+        from plic_cli.batch.parts.planning import in_parts
+
+        if planned := in_parts(job, peak):
+            return replace(work, scan=planned[0], images=planned[1].images)
+    require_memory(peak, limit)
+    return work
+
+
 def _peak(job: Job, scan: "Scan") -> int:
-    """The bytes that the task needs for the largest of a source's images."""
-    frames = {frame.raster: frame for frame in scan.frames}.values()
-    return max(job.task.memory(frame, job.threads) for frame in frames)
+    return max(map(job.memory_for, scan.kinds))
 
 
 def _memory_needed(job: Job) -> int:

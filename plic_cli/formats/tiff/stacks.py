@@ -63,7 +63,9 @@ class Stack:
             "Y": page.tilelength or page.rowsperstrip,
             "X": page.tilewidth,
         }
-        return (1,) * outer + tuple(sides.get(a) or n for a, n in page.sizes.items())
+        return (1,) * outer + tuple(
+            sides.get(a) or n for a, n in zip(page.axes, page.shape, strict=True)
+        )
 
     def read(self, key: Key) -> Array:
         outer, page = len(self.page_axes), self.keyframe

@@ -1,0 +1,1 @@
+"""Work on an image that does not fit in memory, a part at a time."""
