@@ -9,34 +9,26 @@ dirichlet_options = together(
     click.option(
         "--features",
         type=click.Choice(FEATURES),
-        help="dp methods: what tells classes apart.  [default: intensity]",
+        help="What tells classes apart.  [default: intensity]",
     ),
-    click.option("--edges", type=EXISTING, help="dp methods: an edge map, given as --mask is."),
+    click.option("--edges", type=EXISTING, help="An edge map, given as --mask is."),
+    click.option("--bins", type=int, metavar="N", help="Histogram bins.  [default: 16 or 32]"),
     click.option(
-        "--bins", type=int, metavar="N", help="dp methods: histogram bins.  [default: 16 or 32]"
+        "--radius", type=int, metavar="N", help="A window's radius.  [default: 2; texture 12]"
     ),
-    click.option(
-        "--radius", type=int, metavar="N", help="dp methods: of a window.  [default: 2; texture 12]"
-    ),
-    click.option(
-        "--mesh", type=int, metavar="N", help="dp methods: site spacing.  [default: 2; texture 4]"
-    ),
+    click.option("--mesh", type=int, metavar="N", help="Site spacing.  [default: 2; texture 4]"),
     click.option(
         "--alpha",
         type=float,
-        help="dp methods: weight of a new class or a self-link.  [default: 1e-3 or 1e-8]",
+        help="Weight of a new class or a self-link.  [default: 1e-3 or 1e-8]",
     ),
-    click.option(
-        "--beta", type=float, help="dp methods: prior counts over all bins.  [default: bins / 2]"
-    ),
-    click.option(
-        "--sweeps", type=int, metavar="N", help="dp methods: Gibbs sweeps.  [default: 30 or 60]"
-    ),
+    click.option("--beta", type=float, help="Prior counts over all bins.  [default: bins / 2]"),
+    click.option("--sweeps", type=int, metavar="N", help="Gibbs sweeps.  [default: 30 or 60]"),
     click.option(
         "--lambda",
         "lambda_",
         type=float,
-        help="dp-mrf: the pull between sites.  [default: 0.5; texture 2]",
+        help="dp-mrf: the coupling of adjacent sites.  [default: 0.5; texture 2]",
     ),
     click.option("--gamma", type=float, help="rddcrp: weight of a new class.  [default: 1e-3]"),
     click.option(
@@ -56,9 +48,7 @@ dirichlet_options = together(
         "finish",
         is_flag=True,
         callback=lambda _context, _option, given: False if given else None,
-        help="dp methods: give the sampler's own result.",
+        help="Give the sampler's own result.",
     ),
-    click.option(
-        "--preset", type=click.Choice(PRESETS), help="dp methods: run them as first described."
-    ),
+    click.option("--preset", type=click.Choice(PRESETS), help="Run the method as first described."),
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import (
     class_options,
     input_options,
@@ -20,7 +21,7 @@ from plic_cli.cli.process import complain, printable
 from plic_cli.errors import UsageError
 
 
-@click.command()
+@click.command(cls=Headed, first="--out --kmax --k --mask")
 @click.option(
     "-o",
     "--out",

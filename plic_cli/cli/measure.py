@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import FOLDER, flag, take_batch, worker_options
 from plic_cli.settings import Measures
 
@@ -16,7 +17,7 @@ def _threshold(side: str) -> Callable[[Any], Any]:
     return click.option(f"--{side}", type=float, multiple=True, metavar="X", help=help)
 
 
-@click.command()
+@click.command(cls=Headed, first="--below --above --objects --separate --min-size --report")
 @click.argument("out", type=FOLDER, default="plic-out")
 @_threshold("below")
 @_threshold("above")

@@ -139,7 +139,14 @@ class_options = together(
     click.option(
         "--kmax", type=int, metavar="N", help=f"The most classes to try.  [default: {DEFAULT_KMAX}]"
     ),
-    click.option("--kmin", type=int, default=1, show_default=True, metavar="N", help="The fewest."),
+    click.option(
+        "--kmin",
+        type=int,
+        default=1,
+        show_default=True,
+        metavar="N",
+        help="The fewest classes to try.",
+    ),
     click.option("--k", type=int, metavar="N", help="Use this many classes, without a choice."),
     click.option(
         "--method",
@@ -150,7 +157,7 @@ class_options = together(
     ),
     flag("--stop-early", help="classic, mmic: stop at the first local maximum."),
     click.option(
-        "--phi", type=float, help="Fix the pull between neighbours.  [default: estimated]"
+        "--phi", type=float, help="Fix how strongly neighbours agree.  [default: estimated]"
     ),
     click.option(
         "--shading",
@@ -170,7 +177,7 @@ class_options = together(
         default=0,
         show_default=True,
         metavar="N",
-        help="For all that is random.",
+        help="For the samplers. The other methods need none, and ignore it.",
     ),
 )
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
+from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import batch_options, level_options, out_option, take_batch, take_levels
 
 
-@click.command()
+@click.command(cls=Headed, first="--out --kmax --k")
 @out_option
 @level_options
 @batch_options

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from plic_cli.cli.dirichlet import dirichlet_options
+from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import (
     batch_options,
     class_options,
@@ -21,7 +22,7 @@ from plic_cli.cli.options import (
 from plic_cli.cli.process import complain
 
 
-@click.command()
+@click.command(cls=Headed, first="--out --kmax --k --mask --roi --model --report")
 @out_option
 @class_options
 @model_option

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import (
     EXISTING,
     batch_options,
@@ -20,7 +21,7 @@ from plic_cli.cli.options import (
 )
 
 
-@click.command()
+@click.command(cls=Headed, first="--out --distance --directions --regions --roi --mask")
 @out_option
 @level_options
 @model_option

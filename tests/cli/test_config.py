@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import click
@@ -91,6 +92,16 @@ def test_every_command_loads_and_explains_its_options(plic, name):
     assert "--config" in plic(name, "--help").stdout
     options = [param for param in main.commands[name].params if isinstance(param, click.Option)]
     assert all(option.help for option in options)
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_lists_each_option_once_and_few_under_the_first_heading(plic, name):
+    sections = plic(name, "--help").stdout.split(":\n  -")[1:]
+    listed = [re.findall(r"^  (?:-\w, )?(--[\w-]+)", f"  -{each}", re.M) for each in sections]
+    options = [param for param in main.commands[name].params if isinstance(param, click.Option)]
+    names = [each for section in listed for each in section]
+    assert len(names) == len({*names}) == len(options) + 1  # and --help
+    assert len(listed[0]) <= 15
 
 
 def test_a_range_on_the_command_line_wins_over_a_configured_k(configured):
