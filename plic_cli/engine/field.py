@@ -46,7 +46,8 @@ class Field:
         for start in range(0, len(image.values), depth):
             slab = slice(start, start + depth)
             planes = scaling.apply(image.values[slab])
-            np.copyto(lattice.view(values)[:, slab], planes, where=lattice.view(valid)[slab])
+            where = True if image.valid is None else image.valid[slab]
+            np.copyto(lattice.view(values)[:, slab], planes, where=where)
         return cls(lattice, values, valid, scaling, NONE)
 
     @cached_property
@@ -148,8 +149,8 @@ class Field:
         """Let a pixel on a blurred edge stray from its class by the edge's rise in one pixel."""
         blur, lattice = np.zeros(self.lattice.size, np.float32), self.lattice
         strides = lattice.strides[lattice.stretch < _THICK].astype(np.uint64)
-        rows.ramps(self.values, self.mass, self.runs, strides, blur)
-        return replace(self, blur=blur * np.float32(BLUR))
+        rows.ramps(self.values, self.valid, self.runs, strides, np.float32(BLUR), blur)
+        return replace(self, blur=blur)
 
     def log_densities(self, classes: Classes) -> Array:
         """Return a plane for each class. Where the field has a blur, they have long tails too."""

@@ -6,7 +6,7 @@ step away, wherever the pixel is, and a kernel takes `RUN` pixels at a time with
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
@@ -59,13 +59,13 @@ class Lattice:
     @cached_property
     def steps(self) -> Array:
         """The flat step to one neighbour of each opposite pair."""
-        return (self._offsets @ self.strides).astype(np.uint64)
+        return (_offsets(len(self.shape), self.neighbours) @ self.strides).astype(np.uint64)
 
     @cached_property
     def weights(self) -> Array:
         """Each step's weight: 1 on a square grid, and less where the spacing stretches it."""
-        lengths = np.linalg.norm(self._offsets, axis=1)
-        return np.asarray(lengths / np.linalg.norm(self._offsets * self.stretch, axis=1), "f4")
+        lengths = np.linalg.norm(_offsets(len(self.shape), self.neighbours), axis=1)
+        return np.asarray(lengths / np.linalg.norm(_offsets(len(self.shape), self.neighbours) * self.stretch, axis=1), "f4")
 
     @cached_property
     def total_weight(self) -> float:
@@ -112,9 +112,9 @@ class Lattice:
     def _first(self) -> int:
         return self.margin * int(self.strides.sum())
 
-    @cached_property
-    def _offsets(self) -> Array:
-        axes = len(self.shape)
-        reach, turns = NEIGHBOURHOODS[axes][self.neighbours]
-        box = product(range(-reach, reach + 1), repeat=axes)
-        return np.array([o for o in box if o > (0,) * axes and axes - o.count(0) <= turns])
+
+@cache
+def _offsets(axes: int, neighbours: int) -> Array:
+    reach, turns = NEIGHBOURHOODS[axes][neighbours]
+    box = product(range(-reach, reach + 1), repeat=axes)
+    return np.array([o for o in box if o > (0,) * axes and axes - o.count(0) <= turns])

@@ -87,9 +87,10 @@ def _best(score: Array, top: Array, best: Array) -> None:
     for k in range(1, len(score)):
         label = uint16(k + 1)
         for x in range(RUN):
-            held, rival, winner = top[x], score[k, x], best[x]
-            best[x] = label if rival > held else winner
-            top[x] = rival if rival > held else held
+            held, rival = top[x], score[k, x]
+            # A store on one branch only would not vectorise, and labels rise with k.
+            best[x] = max(best[x], label if rival > held else uint16(0))
+            top[x] = max(held, rival)
 
 
 @helper
@@ -165,8 +166,8 @@ def class_sums(
 
 
 @kernel
-def ramps(values: Array, mass: Array, runs: Array, strides: Array, out: Array) -> None:
-    """Add up, over the axes, each pixel's squared rise where it lies on a steady slope.
+def ramps(values: Array, valid: Array, runs: Array, strides: Array, share: float32, out: Array) -> None:
+    """Add up, over the axes, a share of each pixel's squared rise where it lies on a steady slope.
 
     That holds on a blurred edge, but not at a sharp one or on a thin line.
     """
@@ -186,7 +187,7 @@ def ramps(values: Array, mass: Array, runs: Array, strides: Array, out: Array) -
                     both[x] += rise * next_rise
             for x in range(RUN):
                 steady = max(min(back[x], ahead[x], both[x]), float32(0))
-                out[at + x] += steady * mass[before + x] * mass[after + x]
+                out[at + x] += share * steady if valid[before + x] & valid[after + x] else float32(0)
 
 
 @kernel
@@ -201,23 +202,28 @@ def log_densities(
     means, whiteners, peaks = classes
     z, half, bound = np.empty(lattice.RUN, float32), float32(0.5), float32(tail)
     score = np.empty((len(out), lattice.RUN), float32)
+    narrowing, log_blur = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
     for at in runs:
         for k in range(len(out)):
             for x in range(RUN):
                 score[k, x] = peaks[k] if len(blur) else float32(0)
         if len(blur) == 0:
             _add_log_densities(values, at, classes, score, z)
-        for k in range(len(out)):
-            for row in range(len(values) if len(blur) else 0):
+        for x in range(RUN if len(blur) else uint64(0)):
+            least = blur[at + x] + float32(1e-30)
+            narrowing[x], log_blur[x] = float32(1) / np.sqrt(least), _log(least)
+        for k in range(len(out) if len(blur) else 0):
+            for row in range(len(values)):
                 _whiten(values, at, means[k], whiteners[k, row], z)
                 precision = float32(0)
                 for c in range(len(values)):
                     precision += whiteners[k, row, c] * whiteners[k, row, c]
+                deviation, log_precision = float32(1) / np.sqrt(precision), _log(precision)
                 for x in range(RUN):
-                    widening = max(float32(1), precision * blur[at + x])
-                    distance = abs(z[x]) / np.sqrt(widening)
-                    bend = min(distance, bound)
-                    score[k, x] -= bend * (distance - half * bend) + half * _log(widening)
+                    distance = abs(z[x]) * min(deviation * narrowing[x], float32(1))
+                    bend, widening = min(distance, bound), log_precision + log_blur[x]
+                    score[k, x] -= bend * (distance - half * bend) + half * max(widening, float32(0))
+        for k in range(len(out)):
             for x in range(RUN):
                 out[k, at + x] = score[k, x]
 
@@ -303,7 +309,7 @@ def mean_field_sweep(
             total[x] = mass[at + x] / total[x]
         changed = uint16(0)
         for x in range(RUN):
-            label = best[x] if total[x] > 0 else uint16(0)
+            label = uint16(best[x] * uint16(total[x] > 0))
             changed = uint16(changed + uint16(label != labels[at + x]))
             labels[at + x] = label
         changes += int(changed)

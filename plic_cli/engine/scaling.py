@@ -72,16 +72,17 @@ class Scaling:
         return replace(self, basis=basis, step=np.sqrt(basis**2 @ self.step**2))
 
     def apply(self, values: Array) -> Array:
-        """Map (..., channels) to (planes, ...), in double precision."""
-        planes = np.empty((len(self.channels), *values.shape[:-1]))
+        """Map (..., channels) to (planes, ...), in as much precision as they have."""
+        exact = np.result_type(values.dtype, np.float32)
+        planes = np.empty((len(self.channels), *values.shape[:-1]), exact)
         with np.errstate(invalid="ignore", over="ignore"):  # invalid pixels may hold anything
             for plane, c, centre, span in zip(
-                planes, self.channels, self.centre, self.span, strict=True
+                planes, self.channels, self.centre.astype(exact), self.span.astype(exact), strict=True
             ):
                 np.subtract(values[..., c], centre, out=plane)
                 plane /= span
             np.clip(planes, -_FARTHEST, _FARTHEST, out=planes)
-            return planes if self.basis is None else np.tensordot(self.basis, planes, 1)
+            return planes if self.basis is None else np.tensordot(self.basis.astype(exact), planes, 1)
 
 
 def spread_sample(image: Image, size: int = _SAMPLE) -> Array:

@@ -1,0 +1,132 @@
+"""Mean field in 16-bit integers, which take twice as many pixels to a vector as floats do.
+
+A belief is a straight-sided sigmoid of the class's lead over its strongest rival, so a sweep needs
+neither an exponential nor a division. Arrays are flat, as in `rows`.
+"""
+
+import numpy as np
+from numpy import float32, int16, int32, uint16, uint64
+
+from plic_cli.engine import lattice
+from plic_cli.engine.field import Field
+from plic_cli.engine.jit import helper, kernel
+from plic_cli.types import Array
+
+WARM_UP = (0.3, 0.5, 0.75)
+"""Shares of phi for the first sweeps: the whole pull at once would freeze the noise in."""
+SETTLED = 2e-3
+"""The share of labels that may still change in the last sweep."""
+RUN = uint64(lattice.RUN)
+_MOST_SWEEPS = 16
+_NAT = 64  # the scores' unit of log odds
+_STRONGEST = 200  # in log odds, for the densities and for the neighbours: the sum fits in 16 bits
+_CERTAIN = 8192  # a belief of 1, so that a pull in 512ths times a belief is a score times 2^16
+_LEAD = 160  # in scores: a lead of 2.5 in log odds is certainty
+_SLOPE = _CERTAIN // (2 * _LEAD) + 1
+
+
+def relax(field: Field, densities: Array, phi: float) -> tuple[Array, Array]:
+    """Return the flat labels that mean field settles on, and each class's last score."""
+    grid, runs = field.lattice, field.runs
+    evidence, beliefs = np.zeros((2, *densities.shape), int16)
+    _quantise(densities, runs, evidence)
+    labels, none = field.valid.astype(uint16), np.zeros((0, 0), int16)
+    # The sweep takes four steps at a time; those to spare have no pull.
+    spare = -len(grid.steps) % 4
+    steps = np.append(grid.steps, [grid.steps[0]] * spare).astype(uint64)
+    weights = np.append(grid.weights, [0] * spare)
+    pulls = 512 * weights * min(phi, _STRONGEST / grid.total_weight, 63)
+    for share in WARM_UP:
+        _sweep(evidence, runs, steps, (share * pulls).astype(int16), beliefs, labels, none)
+    whole = pulls.astype(int16)
+    for _ in range(_MOST_SWEEPS):
+        if _sweep(evidence, runs, steps, whole, beliefs, labels, none) < 2 * SETTLED * field.count:
+            break
+    _sweep(evidence, runs, steps, whole, beliefs, labels, evidence)
+    return labels, evidence
+
+
+def probabilities(scores: Array, labels: Array) -> Array:
+    """Return each class's probability from `relax`'s scores, and 0 where there is no label."""
+    odds = np.exp((scores - scores.max(axis=0).astype(float32)) / float32(_NAT))
+    return np.asarray(odds * ((labels > 0) / odds.sum(axis=0)), float32)
+
+
+@kernel
+def _quantise(densities: Array, runs: Array, out: Array) -> None:
+    top = np.empty(lattice.RUN, float32)
+    for at in runs:
+        for x in range(RUN):
+            top[x] = densities[0, at + x]
+        for k in range(1, len(out)):
+            for x in range(RUN):
+                top[x] = max(top[x], densities[k, at + x])
+        for k in range(len(out)):
+            for x in range(RUN):
+                behind = max(densities[k, at + x] - top[x], float32(-_STRONGEST))
+                out[k, at + x] = int16(int32(behind * float32(_NAT) - float32(0.5)))
+
+
+@helper
+def _pull(before: int16, after: int16, pull: int16) -> int16:
+    pair = int16(before + after)
+    return int16(int32(int32(pair) * int32(pull)) >> int32(16))
+
+
+@kernel
+def _sweep(
+    evidence: Array,
+    runs: Array,
+    steps: Array,
+    pulls: Array,
+    beliefs: Array,
+    labels: Array,
+    scores: Array,
+) -> int:
+    """Update the beliefs and labels, and `scores` unless it is empty; count the changed labels."""
+    score = np.empty((len(beliefs), lattice.RUN), int16)
+    first, second = np.empty(lattice.RUN, int16), np.empty(lattice.RUN, int16)
+    best, ceiling = np.empty(lattice.RUN, uint16), np.empty(lattice.RUN, int16)
+    changes = 0
+    for at in runs:
+        for x in range(RUN):
+            first[x] = second[x] = -_STRONGEST * _NAT - _LEAD
+            best[x] = 0
+        for k in range(len(beliefs)):
+            label = uint16(k + 1)
+            for x in range(RUN):
+                score[k, x] = evidence[k, at + x]
+            for n in range(0, len(steps), 4):
+                a, b, c, d = steps[n], steps[n + 1], steps[n + 2], steps[n + 3]
+                p, q, r, s = pulls[n], pulls[n + 1], pulls[n + 2], pulls[n + 3]
+                for x in range(RUN):
+                    i = at + x
+                    score[k, x] += int16(
+                        _pull(beliefs[k, i - a], beliefs[k, i + a], p)
+                        + _pull(beliefs[k, i - b], beliefs[k, i + b], q)
+                        + _pull(beliefs[k, i - c], beliefs[k, i + c], r)
+                        + _pull(beliefs[k, i - d], beliefs[k, i + d], s)
+                    )
+            for x in range(RUN):
+                rival, top = score[k, x], first[x]
+                best[x] = max(best[x], label if rival > top else uint16(0))
+                first[x], second[x] = max(top, rival), max(second[x], min(top, rival))
+        changed = uint16(0)
+        for x in range(RUN):
+            old = labels[at + x]
+            counts = min(old, uint16(1))
+            new = uint16(best[x] * counts)
+            changed = uint16(changed + uint16(new != old))
+            labels[at + x], ceiling[x] = new, counts * _CERTAIN
+        changes += int(changed)
+        for k in range(len(beliefs)):
+            for x in range(RUN):
+                # The strongest rival is the second for the first, and the first for the others.
+                own = score[k, x]
+                lead = int16(int16(own - first[x]) + int16(max(own, second[x]) - second[x]))
+                lead = min(max(lead, int16(-_LEAD)), int16(_LEAD))
+                beliefs[k, at + x] = min(int16((lead + _LEAD) * _SLOPE), ceiling[x])
+        for k in range(len(scores)):
+            for x in range(RUN):
+                scores[k, at + x] = score[k, x]
+    return changes
