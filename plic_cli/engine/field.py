@@ -158,13 +158,6 @@ class Field:
         rows.log_densities(self.values, self.blur, TAIL, self.runs, classes, planes)
         return planes
 
-    def mean_field(self, densities: Array, beliefs: Array, labels: Array, phi: float) -> float:
-        """Sweep once, updating beliefs and labels; return the share of labels that changed."""
-        _, changes = rows.mean_field_sweep(
-            densities, self.mass, self.runs, *self.pull(phi), beliefs, beliefs, labels
-        )
-        return changes / self.count
-
     def posteriors(self, labels: Array, classes: Classes, phi: float) -> Array:
         """Return each class's probability, given the pixel's value and its neighbours' labels."""
         planes, given = self.log_densities(classes), certain(labels, len(classes[0]))

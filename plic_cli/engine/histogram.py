@@ -43,7 +43,7 @@ class Histogram:
     @classmethod
     def of(cls, field: Field, denoised: Denoised) -> tuple[Self, Array]:
         """Return the histogram, and each pixel's bin from 1."""
-        planes, slots = len(field.values), 2 * min(field.count, 1 << 20) + 1
+        planes = len(field.values)
         sums, bins = np.zeros((field.count, 6 + planes)), np.zeros(field.lattice.size, int32)
         used = _tally(
             field.values,
@@ -51,7 +51,8 @@ class Histogram:
             denoised.noise,
             denoised.flatness,
             float32(denoised.least_noise),
-            np.zeros((slots + field.count // 2, 2), int64),
+            np.zeros(field.count + field.count // 4 + 1, int32),
+            np.empty(field.count + 1, int64),
             sums,
             bins,
         )
@@ -110,6 +111,7 @@ def _tally(
     flatness: Array,
     least_noise: float32,
     table: Array,
+    keys: Array,
     sums: Array,
     bins: Array,
 ) -> int:
@@ -132,12 +134,12 @@ def _tally(
             size = max(size, abs(values[c, i]))
         slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * slots
         slot >>= np.uint64(32)
-        while table[slot, 1] and table[slot, 0] != key:
+        while table[slot] and keys[table[slot]] != key:
             slot = (slot + np.uint64(1)) % slots
-        if not table[slot, 1]:
+        if not table[slot]:
             used += 1
-            table[slot, 0], table[slot, 1] = key, used
-        bins[i] = table[slot, 1]
+            table[slot], keys[used] = used, key
+        bins[i] = table[slot]
         row = np.uint64(bins[i] - 1)
         sums[row, 0] += 1
         sums[row, 1] += flat

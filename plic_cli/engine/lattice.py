@@ -65,7 +65,11 @@ class Lattice:
     def weights(self) -> Array:
         """Each step's weight: 1 on a square grid, and less where the spacing stretches it."""
         lengths = np.linalg.norm(_offsets(len(self.shape), self.neighbours), axis=1)
-        return np.asarray(lengths / np.linalg.norm(_offsets(len(self.shape), self.neighbours) * self.stretch, axis=1), "f4")
+        return np.asarray(
+            lengths
+            / np.linalg.norm(_offsets(len(self.shape), self.neighbours) * self.stretch, axis=1),
+            "f4",
+        )
 
     @cached_property
     def total_weight(self) -> float:

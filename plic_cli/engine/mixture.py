@@ -36,7 +36,9 @@ class Points:
         else:
             stride = field.count // _COLOUR_SAMPLE | 1
             pixels = field.values[:, np.flatnonzero(field.valid)[::stride]]
-            values, mass = np.unique(pixels, axis=1, return_counts=True)
+            pixels = pixels[:, np.lexsort(pixels[::-1])]  # several times as fast as np.unique
+            firsts = np.flatnonzero(np.append(True, np.diff(pixels).any(axis=0)))
+            values, mass = pixels[:, firsts], np.diff(firsts, append=pixels.shape[1])
         spare = -len(mass) % RUN
         values = np.pad(values, ((0, 0), (0, spare)), "edge")
         return cls(

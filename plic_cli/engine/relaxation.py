@@ -14,8 +14,8 @@ from plic_cli.types import Array
 
 WARM_UP = (0.3, 0.5, 0.75)
 """Shares of phi for the first sweeps: the whole pull at once would freeze the noise in."""
-SETTLED = 2e-3
-"""The share of labels that may still change in the last sweep."""
+SETTLED = 6e-3
+"""The share of labels that may still change in the last sweep but one."""
 RUN = uint64(lattice.RUN)
 _MOST_SWEEPS = 16
 _NAT = 64  # the scores' unit of log odds
@@ -40,7 +40,7 @@ def relax(field: Field, densities: Array, phi: float) -> tuple[Array, Array]:
         _sweep(evidence, runs, steps, (share * pulls).astype(int16), beliefs, labels, none)
     whole = pulls.astype(int16)
     for _ in range(_MOST_SWEEPS):
-        if _sweep(evidence, runs, steps, whole, beliefs, labels, none) < 2 * SETTLED * field.count:
+        if _sweep(evidence, runs, steps, whole, beliefs, labels, none) <= SETTLED * field.count:
             break
     _sweep(evidence, runs, steps, whole, beliefs, labels, evidence)
     return labels, evidence

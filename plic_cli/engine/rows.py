@@ -166,7 +166,9 @@ def class_sums(
 
 
 @kernel
-def ramps(values: Array, valid: Array, runs: Array, strides: Array, share: float32, out: Array) -> None:
+def ramps(
+    values: Array, valid: Array, runs: Array, strides: Array, share: float32, out: Array
+) -> None:
     """Add up, over the axes, a share of each pixel's squared rise where it lies on a steady slope.
 
     That holds on a blurred edge, but not at a sharp one or on a thin line.
@@ -187,7 +189,9 @@ def ramps(values: Array, valid: Array, runs: Array, strides: Array, share: float
                     both[x] += rise * next_rise
             for x in range(RUN):
                 steady = max(min(back[x], ahead[x], both[x]), float32(0))
-                out[at + x] += share * steady if valid[before + x] & valid[after + x] else float32(0)
+                out[at + x] += (
+                    share * steady if valid[before + x] & valid[after + x] else float32(0)
+                )
 
 
 @kernel
@@ -222,7 +226,9 @@ def log_densities(
                 for x in range(RUN):
                     distance = abs(z[x]) * min(deviation * narrowing[x], float32(1))
                     bend, widening = min(distance, bound), log_precision + log_blur[x]
-                    score[k, x] -= bend * (distance - half * bend) + half * max(widening, float32(0))
+                    score[k, x] -= bend * (distance - half * bend) + half * max(
+                        widening, float32(0)
+                    )
         for k in range(len(out)):
             for x in range(RUN):
                 out[k, at + x] = score[k, x]

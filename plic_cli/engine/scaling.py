@@ -31,9 +31,9 @@ class Scaling:
         channels: list[int] = []
         centres, spans, steps = [], [], []
         for c in range(image.channels):
-            levels = np.unique(np.unique(sample[:, c]).astype(float))
+            levels = _levels(sample[:, c])
             if len(levels) == 1:  # the sample may have missed a few pixels
-                levels = np.unique(np.unique(_valid_values(image, c)).astype(float))
+                levels = _levels(_valid_values(image, c))
             if len(levels) == 1 or any(_is_copy(image, sample, c, d) for d in channels):
                 continue
             # Quantiles of the levels, not of the pixels: padding counts once, however wide it is.
@@ -77,12 +77,18 @@ class Scaling:
         planes = np.empty((len(self.channels), *values.shape[:-1]), exact)
         with np.errstate(invalid="ignore", over="ignore"):  # invalid pixels may hold anything
             for plane, c, centre, span in zip(
-                planes, self.channels, self.centre.astype(exact), self.span.astype(exact), strict=True
+                planes,
+                self.channels,
+                self.centre.astype(exact),
+                self.span.astype(exact),
+                strict=True,
             ):
                 np.subtract(values[..., c], centre, out=plane)
                 plane /= span
             np.clip(planes, -_FARTHEST, _FARTHEST, out=planes)
-            return planes if self.basis is None else np.tensordot(self.basis.astype(exact), planes, 1)
+            return (
+                planes if self.basis is None else np.tensordot(self.basis.astype(exact), planes, 1)
+            )
 
 
 def spread_sample(image: Image, size: int = _SAMPLE) -> Array:
@@ -94,6 +100,14 @@ def spread_sample(image: Image, size: int = _SAMPLE) -> Array:
         return pixels[::stride]
     sample = pixels[::stride][image.valid.ravel()[::stride]]
     return np.asarray(sample if len(sample) >= count // stride // 2 else image.values[image.valid])
+
+
+def _levels(values: Array) -> Array:
+    """Return the distinct values, rising. Counting finds small whole numbers faster than sorting."""
+    if values.dtype.kind in "iu" and values.itemsize <= 2:
+        least = int(values.min())
+        return np.flatnonzero(np.bincount(values.ravel().astype(np.intp) - least)) + float(least)
+    return np.unique(values.astype(float))
 
 
 def _valid_values(image: Image, channel: int) -> Array:

@@ -15,7 +15,7 @@ from plic_cli.model.survey import Survey
 from plic_cli.types import Array, Image, Score
 
 SCORED_PIXELS = 1 << 16
-_EM_ROUNDS = 12  # from classes that already fit, more would barely move MMIC
+_EM_ROUNDS = 4  # from classes that already fit, more would barely move MMIC
 
 
 def sampled(image: Image, labels: Array, scaling: Scaling, neighbours: int) -> tuple[Field, Array]:

@@ -37,7 +37,7 @@ def whitened_scaling(image: Image) -> Scaling:
     basis = _principal(covariance, WHITE_PLANES)
     changes = basis.astype(np.float32) @ changes
     sizes = (changes**2).sum(axis=0)
-    changes *= sizes <= np.quantile(sizes, _PLAIN)
+    changes *= sizes <= np.quantile(sizes[:: len(sizes) >> 15 | 1], _PLAIN)
     variances, axes = np.linalg.eigh((changes @ changes.T).astype(float))
     basis = (axes / np.sqrt(variances / max(variances[-1], 1e-300) + WHITENING)).T @ basis
     basis = _principal(basis @ covariance @ basis.T, len(basis)) @ basis
@@ -55,7 +55,8 @@ def _pairs(image: Image, scaling: Scaling) -> tuple[Array, Array]:
     columns = np.arange(image.shape[-1]) // _BAND % -(-image.values.size // _VALUES) == 0
     values = image.values if columns.all() else image.values[..., columns, :]
     valid = valid[..., columns]
-    planes = np.where(valid, scaling.apply(values), 0).astype(np.float32)
+    planes = scaling.apply(values).astype(np.float32, copy=False)
+    planes[:, ~valid] = 0
     varied, changes = np.zeros(valid.shape, bool), []
     for axis in (-2, -1):
         ends = (

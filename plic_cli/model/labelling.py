@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from plic_cli.engine import relaxation
 from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
 from plic_cli.model import tiles
@@ -17,15 +18,10 @@ from plic_cli.model.tiles import Window
 from plic_cli.model.vast import Vast
 from plic_cli.types import Array, Image
 
-WARM_UP = (0.3, 0.5, 0.75)
-"""Shares of phi for the first sweeps: the whole pull at once would freeze the noise in."""
-SETTLED = 2e-3
-"""The share of labels that may still change in the last sweep."""
-_MOST_SWEEPS = 16
 STRAY = 9
 """The most that a value can say against a class, in log odds, since any pixel may be a hot one."""
-_BLOCK_PIXELS = {2: 1 << 16, 3: 1 << 19}
-_HALO = {2: 8, 3: 3}  # pixels of context around a block, past which a label has little influence
+_BLOCK_PIXELS = {2: 1 << 17, 3: 1 << 19}
+_HALO = {2: 6, 3: 2}  # pixels of context around a block, past which a label has little influence
 
 
 class Block(NamedTuple):
@@ -75,10 +71,10 @@ def _label_block(
     window = tiles.widened(core, _HALO[len(box)], box)
     block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
     lattice = Lattice(block.shape, block.spacing, model.neighbours)
-    labels, beliefs = relax(Field.of(block, model.scaling, lattice), model)
+    labels, scores = relax(Field.of(block, model.scaling, lattice), model)
     inner = tiles.within(core, window)
-    planes = lattice.view(beliefs)[:, *inner] if probabilities else None
-    return Block(core, lattice.view(labels)[inner], planes)
+    labels, scores = lattice.view(labels)[inner], lattice.view(scores)[:, *inner]
+    return Block(core, labels, relaxation.probabilities(scores, labels) if probabilities else None)
 
 
 def _label_part(
@@ -107,18 +103,9 @@ def _joined(found: Iterator[Block], where: Window, k: int) -> tuple[Array, Array
 
 
 def relax(field: Field, model: Model) -> tuple[Array, Array]:
-    """Return a field's flat labels, and the beliefs behind them."""
-    labels = np.zeros(field.lattice.size, np.uint16)
-    beliefs = np.zeros((model.k, field.lattice.size), np.float32)
-    if not field.count:
-        return labels, beliefs
+    """Return a field's flat labels, and the scores behind them."""
     densities = (field.with_blur() if model.robust else field).log_densities(model.densities)
     if model.robust:
         with np.errstate(invalid="ignore"):  # the margins hold anything
             np.maximum(densities, densities.max(axis=0) - np.float32(STRAY), out=densities)
-    for share in WARM_UP:
-        field.mean_field(densities, beliefs, labels, share * model.pull)
-    for _ in range(_MOST_SWEEPS):
-        if field.mean_field(densities, beliefs, labels, model.pull) < SETTLED:
-            break
-    return labels, beliefs
+    return relaxation.relax(field, densities, model.pull)

@@ -21,13 +21,13 @@ BELIEF = (0.18, 0.28)
 """The log of how many more distant pairs agree without the shading. From the first to the second,
 none to all of it is removed. Anatomy and land cover reach about 0.15 by chance."""
 _REACHES = (1 / 16, 1 / 8, 1 / 3, 2 / 3)  # of the image's sides: how far apart a pair may lie
-_SITES = 1 << 11, 1 << 15  # for a first look, and for a field that will be used
+_SITES = 1 << 11, 1 << 14  # for a first look, and for a field that will be used
 _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as shading
 # Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
 _PREFERENCE = 1.25  # for shading that scales, as light does, where adding would do about as well
-_ROUNDS = 3
+_ROUNDS = 2
 _RIDGE = 1e-3
 
 
@@ -46,14 +46,11 @@ class Shading:
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
         pairs = _Pairs(survey, _SITES[0])
-        trial = max(
-            (pairs.fit(scales) for scales in pairs.kinds),
-            key=lambda fit: fit.gain * (_PREFERENCE if fit.scales else 1),
-        )
-        if not always and trial.gain < BELIEF[0] / 2:
+        if not always and pairs.fit(pairs.kinds[-1]).belief < BELIEF[0] / 2:
             return None
         pairs = _Pairs(survey, _SITES[1])
-        fit = pairs.fit(trial.scales)
+        fits = map(pairs.fit, pairs.kinds)
+        fit = max(fits, key=lambda fit: fit.gain * (_PREFERENCE if fit.scales else 1))
         weights = fit.weights * (1 if always else np.interp(fit.belief, BELIEF, (0, 1)))
         if not weights.any():
             return None
@@ -94,10 +91,12 @@ class _Pairs:
     def __init__(self, survey: Survey, count: int) -> None:
         field, denoised, rng = survey.field, survey.denoised, np.random.default_rng(0)
         # The flatter a pixel, the likelier it is drawn: at even steps along the running total.
-        sites = np.flatnonzero(field.valid)
-        total = np.cumsum(denoised.flatness[sites] ** _FLATTEST, dtype=float)
-        drawn = total.searchsorted((np.arange(count) + rng.random(count)) / count * total[-1])
-        sites = rng.permutation(sites[np.unique(drawn)])
+        stride = field.count // (16 * count) | 1
+        total = np.cumsum(denoised.flatness[::stride] ** _FLATTEST, dtype=float)
+        drawn = total.searchsorted(
+            (np.arange(count) + rng.random(count)) / count * total[-1], "right"
+        )
+        sites = rng.permutation(stride * np.unique(drawn))
         direction, origin = field.scaling.brightness
         self.unit = float(np.abs(direction).max() or 1)  # keeps squares within range
         direction, origin = direction / self.unit, origin / self.unit
@@ -141,7 +140,9 @@ class _Pairs:
 
         for end in np.repeat(ends, _ROUNDS):
             left = seen - change @ weights
-            width = _WIDTHS[0] * (np.median(np.abs(left[close])) + noise)
+            width = _WIDTHS[0] * (
+                np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2] + noise
+            )
             weighted = change[:end].T * (agreement(left[:end], width[:end]) / width[:end] ** 2)
             normal = weighted @ change[:end]
             normal += (_RIDGE * normal.trace() / len(normal) + 1e-300) * np.eye(len(normal))

@@ -20,6 +20,7 @@ from plic_cli.model.vast import Vast, crops, extent
 from plic_cli.types import Array, Image
 
 SURVEY_PIXELS = 1 << 21
+_MOST_SAMPLED = 1 << 20  # tiles that were chosen to be typical need be fewer
 _TILE_PIXELS = 1 << 10, 1 << 13  # the least and the most
 
 
@@ -39,7 +40,8 @@ class Survey:
         if count <= pixels and size <= 4 * pixels:
             windows = [box]
         else:
-            windows = choose_tiles(image, box, pixels, int(np.clip(pixels // 64, *_TILE_PIXELS)))
+            pixels = min(pixels, _MOST_SAMPLED)
+            windows = choose_tiles(image, box, pixels, int(np.clip(pixels // 128, *_TILE_PIXELS)))
         return cls(windows, crops(image, windows), box)
 
     def corrected(self, correct: Callable[[Image, Window], Image]) -> Self:

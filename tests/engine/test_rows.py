@@ -7,9 +7,12 @@ from scipy.special import huber, logsumexp, softmax
 from scipy.stats import norm
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import NONE, TAIL, certain
+from plic_cli.engine.field import BLUR, NONE, TAIL, Field
 from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.moments import channel_moments
+from plic_cli.engine.scaling import Scaling
+from plic_cli.types import Image
 from tests import naive
 from tests.fields import CASES, Case, K
 
@@ -113,14 +116,12 @@ def test_mean_field_sweep(case):
     assert not updated[:, ~field.valid].any()
 
 
-def test_mean_field_in_place_settles_on_the_mean_field_equations(case):
-    field, flat, beliefs = case.field, case.flat.copy(), certain(case.flat, K)
-    densities, phi = field.log_densities(case.gaussians.classes), 1.5 / field.lattice.total_weight
-    for _ in range(60):
-        field.mean_field(densities, beliefs, flat, phi)
-    pull = phi * naive.support(np.moveaxis(field.lattice.view(beliefs), 0, -1), case.around)
-    expected = softmax(case.densities + pull, axis=-1)[case.valid]
-    assert_allclose(case.pixels(beliefs), expected, atol=1e-4)
+def test_only_a_steady_slope_has_a_blur():
+    row = np.array([0, 0, 0, 2, 5, 9, 9, 9, 0, 0, 7, 0, 0.0])
+    image = Image(np.tile(row, (5, 1))[..., None])
+    field = Field.of(image, Scaling.of(image), Lattice(image.shape, None, 8)).with_blur()
+    rises = np.sqrt(field.lattice.view(field.blur)[2] / BLUR) * field.scaling.span
+    assert_allclose(rises, [0, 0, 0, 2, 3, 0, 0, 0, 0, 0, 0, 0, 0], atol=1e-5)
 
 
 def test_posteriors(case):

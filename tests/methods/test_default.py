@@ -185,14 +185,15 @@ class TestShading:
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_the_chosen_row_is_the_best_ok_row(seed):
+def test_the_chosen_row_is_the_last_ok_row(seed):
     rng = np.random.default_rng(seed)
     truth = scenes.clouds(SHAPE, 2 + seed % 4, rng)
     result = segment(scenes.NOISES[seed](truth, rng))
     assert [row.k for row in result.table] == list(range(1, 9))
-    best = max((row for row in result.table if row.status == "ok"), key=lambda row: row.plic)
-    assert [row.k for row in result.table if row.chosen] == [best.k] == [result.k]
-    assert best.phi == result.phi
+    last = [row for row in result.table if row.status == "ok"][-1]
+    assert [row.k for row in result.table if row.chosen] == [last.k] == [result.k]
+    assert last.phi == result.phi
+    assert sum(row.posterior for row in result.table) == pytest.approx(1)
 
 
 @pytest.mark.parametrize("k", [1, 2, 5, 8, 20])

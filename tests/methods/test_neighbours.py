@@ -17,8 +17,10 @@ FIELDS = {
 }
 
 
-@pytest.mark.parametrize("method", ["classic", "plic"])
-@pytest.mark.parametrize("neighbours", FIELDS)
+# The default starts from denoised labels, in which the wide neighbourhoods' specks are lost.
+@pytest.mark.parametrize(
+    ("method", "neighbours"), [*(("classic", n) for n in FIELDS), *(("plic", n) for n in (4, 8, 6))]
+)
 def test_auto_finds_the_neighbourhood_that_drew_the_field(method, neighbours):
     shape, phi = FIELDS[neighbours]
     scene = noisy_classes(potts_field(shape, 2, phi, neighbours), noise=0.15)

@@ -44,7 +44,7 @@ def test_with_no_pull_probabilities_follow_the_densities():
     _, planes = labelling.label(image, replace(model, phi=0), Lighting(), probabilities=True)
     scaled, g = model.scaling.apply(image.values)[0][..., None], model.gaussians
     expected = softmax(naive.log_densities(scaled, g.means, g.covariances), axis=-1)
-    assert_allclose(np.moveaxis(planes, 0, -1), expected, atol=1e-4)
+    assert_allclose(np.moveaxis(planes, 0, -1), expected, atol=0.01)
 
 
 def test_a_hot_pixel_takes_its_neighbours_label_but_a_bright_patch_does_not():

@@ -1,6 +1,6 @@
 """The default method: as many classes as are distinct in the histogram of the denoised pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,10 +34,7 @@ def fit(
     sources: Sequence[int] | None = None,
 ) -> Model:
     """Return the model of the chosen K. The arguments are those of `alternatives`."""
-    models = alternatives(survey, settings, start, sources)
-    return next(
-        model for model in models if any(row.chosen and row.k == model.k for row in model.table)
-    )
+    return next(alternatives(survey, settings, start, sources, chosen_only=True))
 
 
 def alternatives(
@@ -45,8 +42,9 @@ def alternatives(
     settings: Settings,
     start: Array | None = None,
     sources: Sequence[int] | None = None,
-) -> list[Model]:
-    """Return nested models, one for each K in the table.
+    chosen_only: bool = False,
+) -> Iterator[Model]:
+    """Yield nested models, one for each K in the table.
 
     Args:
         start: Means to start from, as (classes, channels), instead of from one class.
@@ -75,19 +73,18 @@ def alternatives(
     scorer.choose_lattice(levels[chosen])
     rows = {k: scorer.score(groups, closely=k == chosen) for k, groups in levels.items()}
     scores = doubts.judged(rows, tree, chosen, ks)
-    return [
-        Model(
+    for k in [chosen] if chosen_only else levels:
+        gaussians = classes.gaussians(tree, levels[k], field.scaling.step)
+        yield Model(
             survey.image.channels,
             field.scaling,
-            gaussians := classes.gaussians(tree, groups, field.scaling.step),
+            gaussians,
             scorer.field.lattice.neighbours,
             rows[k].phi or 0,
             robust=not gaussians.points.all(),
             table=scores,
-            notes=doubts.notes(tree, groups, ks) if k == chosen else (),
+            notes=doubts.notes(tree, levels[k], ks) if k == chosen else (),
         )
-        for k, groups in levels.items()
-    ]
 
 
 def _search(survey: Survey, histogram: Histogram, start: Array | None, most: int) -> Tree:

@@ -14,8 +14,8 @@ from plic_cli.types import Array, Score
 
 MOST_PULL = 10
 """Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
-_SCORED_RUNS = 64
-_PHI_RUNS = 1024  # for the phi that the labels will depend on
+_SCORED_RUNS = 32
+_PHI_RUNS = 512  # for the phi that the labels will depend on
 
 
 class Scorer:
@@ -56,12 +56,12 @@ class Scorer:
         for label, group in enumerate(groups, 1):
             owners[group.bins + 1] = label
         labels, field = owners.take(self.bins), self.field
-        runs = field.runs if closely else self.runs
+        runs = np.union1d(self.runs, _thinned(field.runs, _PHI_RUNS)) if closely else self.runs
         origins, sums, _ = tally(self.values, labels[self.pixels], k)
         found, phi = Gaussians.from_sums(origins, sums, field.scaling.step), self.phi or 0
 
         def estimate(start: float) -> float:
-            return field.phi(labels, k, field.valid, start, _thinned(runs, _PHI_RUNS), MOST_PULL)
+            return field.phi(labels, k, field.valid, start, runs, MOST_PULL)
 
         if k > 1 and self.phi is None:
             phi = estimate(1)

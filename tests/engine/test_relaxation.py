@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import softmax
+
+from plic_cli.engine import relaxation
+from tests import naive
+from tests.fields import CASES, Case
+
+
+@pytest.fixture(params=CASES, ids=str)
+def case(request):
+    return Case.of(*request.param)
+
+
+def test_it_settles_on_the_mean_field_equations(case, monkeypatch):
+    monkeypatch.setattr(relaxation, "SETTLED", -1)
+    field = case.field
+    phi = 1.5 / field.lattice.total_weight
+    labels, scores = relaxation.relax(field, field.log_densities(case.gaussians.classes), phi)
+    ours = np.moveaxis(field.lattice.view(relaxation.probabilities(scores, labels)), 0, -1)
+
+    expected = case.densities
+    for _ in range(60):
+        ranked = np.sort(expected, axis=-1)
+        rival = np.where(expected == ranked[..., -1:], ranked[..., -2:-1], ranked[..., -1:])
+        beliefs = np.clip(0.5 + (expected - rival) / 5, 0, 1) * case.valid[..., None]
+        expected = case.densities + phi * naive.support(beliefs, case.around)
+    assert_allclose(ours[case.valid], softmax(expected, axis=-1)[case.valid], atol=0.04)
+    assert np.array_equal(case.pixels(labels), ours[case.valid].argmax(axis=1) + 1)
+    assert not labels[~field.valid].any()
+    assert not ours[~case.valid].any()
+
+
+def test_vast_evidence_and_a_vast_phi_do_not_overflow(case):
+    field = case.field
+    densities = np.full((3, field.lattice.size), -1e30, np.float32)
+    densities[1] = 0
+    assert (relaxation.relax(field, densities, 100)[0][field.valid] == 2).all()
