@@ -103,7 +103,7 @@ def spread_sample(image: Image, size: int = _SAMPLE) -> Array:
 
 
 def _levels(values: Array) -> Array:
-    """Return the distinct values, rising. Counting finds small whole numbers faster than sorting."""
+    """Return the distinct values, rising. For small integers, counting is faster than sorting."""
     if values.dtype.kind in "iu" and values.itemsize <= 2:
         least = int(values.min())
         return np.flatnonzero(np.bincount(values.ravel().astype(np.intp) - least)) + float(least)

@@ -12,7 +12,8 @@ SAME = 0.015
 """In the log of the gain: histograms that match this near to a gain of 1 need none."""
 LIKELIER = 2.5
 """How many times better another gain must match, to be preferred to that."""
-_SPAN = 96  # quantiles that each is smoothed over: where contrast differs, no one peak decides
+_SMOOTHING = 6  # so wide that, where contrast differs too, no one peak decides
+_WIDEST = 80  # bins
 _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
 
@@ -60,7 +61,7 @@ def _root_histogram(quantiles: Array) -> tuple[Array, int]:
     logs = np.log(quantiles) / _BIN
     # Each quantile is spread as wide as its neighbours are far, so peaks and tails both are smooth.
     steps = np.abs(logs[:, None] - logs)
-    widths = np.maximum(np.sort(steps, axis=1)[:, _SPAN], 1)
+    widths = np.clip(_SMOOTHING * np.sort(steps, axis=1)[:, QUANTILES // 16], 1, _WIDEST)
     same = np.unique(logs)
     if len(same) > 1:  # whole numbers must not match by their gaps
         widths = np.maximum(widths, np.interp(logs, same, np.gradient(same)).clip(max=40) / 2)

@@ -46,7 +46,7 @@ class Shading:
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
         pairs = _Pairs(survey, _SITES[0])
-        if not always and pairs.fit(pairs.kinds[-1]).belief < BELIEF[0] / 2:
+        if not always and all(pairs.fit(kind).belief < BELIEF[0] / 2 for kind in pairs.kinds):
             return None
         pairs = _Pairs(survey, _SITES[1])
         fits = map(pairs.fit, pairs.kinds)
@@ -82,7 +82,7 @@ class _Fit(NamedTuple):
     scales: bool
     gain: float
     belief: float
-    """Lower than the gain unless dark and bright pairs gain alike, as they do under true shading."""
+    """Less than the gain, unless dark and bright pairs gain alike, as under true shading."""
 
 
 class _Pairs:

@@ -137,7 +137,7 @@ def _merged(groups: Groups, a: Group, b: Group) -> Groups:
 
 
 def _close(groups: Groups) -> list[tuple[Group, Group]]:
-    """Return the pairs with no third group between them (Gabriel's graph), or within their noise."""
+    """Return the pairs with no group between them (Gabriel's graph), or within their noise."""
     centres = np.array([group.centre for group in groups])
     noise = np.array([group.noise for group in groups])
     squares = ((centres[:, None] - centres) ** 2).sum(axis=-1)
