@@ -13,15 +13,18 @@ from numpy.typing import ArrayLike
 
 from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
-from plic_cli.methods import applying, dispatch, inputs, study
+from plic_cli.methods import applying, dispatch, extras, inputs, study, taught
 from plic_cli.methods.inputs import Pixels
-from plic_cli.methods.summary import summarise
+from plic_cli.methods.naming import check_names, named
+from plic_cli.methods.summary import relabelled
+from plic_cli.methods.taught.examples import examples
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
-from plic_cli.model.vast import Vast
+from plic_cli.model.vast import Vast, layers_of
 from plic_cli.selection import Selection
 from plic_cli.settings import ANATOMY, PUBLISHED_METHODS, Settings
+from plic_cli.steering import steered
 from plic_cli.types import Array, ClassSummary, Image, Segmentation
 
 
@@ -38,6 +41,8 @@ def segment(
     crop: str | Sequence[slice] | None = None,
     nodata: float | None = None,
     edges: ArrayLike | None = None,
+    marks: ArrayLike | None = None,
+    priors: ArrayLike | None = None,
     model: Model | None = None,
     threads: int = 1,
     **options: Any,
@@ -56,18 +61,28 @@ def segment(
         crop: Use only this part: a slice for each spatial axis. Labels are 0 outside it.
         nodata: Leave out pixels of this value.
         edges: Non-zero on edges that the Dirichlet methods' links must not cross.
+        marks: The labels of some example pixels, and 0 elsewhere, with the array's spatial shape.
+        priors: How likely each class is at each pixel, of shape (k, *spatial).
         model: Classes from `plic fit`, read with `Model.from_json`.
         threads: How many cores to use. The result does not depend on it.
-        **options: The command's other settings, such as `phi=1.0` or `probabilities=True`.
+        **options: The command's other settings, such as `means=[-100, 40]` or `fractions=True`.
 
     Raises:
         PlicError: The settings or the array make no sense. The message says why.
     """
+    if isinstance(model, Model) and options.get("names") is None:
+        options["names"] = model.names
     settings = Settings(k=k, kmax=kmax, method=method, **options)
-    settings.check_use(edges=edges is not None, model=model is not None)
+    given = {"edges": edges, "model": model, "marks": marks, "priors": priors}
+    settings.check_use(**{name: value is not None for name, value in given.items()})
+    check_names(settings, model)
     image = Selection.of(channels, crop, nodata).apply(_image(array, mask, channel_axis, spacing))
     image = replace(image, edges=_binary(edges, "edge map", image.shape))
-    return segment_image(image, settings, model=model, threads=threads)
+    result = segment_image(steered(image, marks, priors), settings, model=model, threads=threads)
+    if (planes := result.corrected) is None:
+        return result
+    planes = planes[0] if channel_axis is None else np.moveaxis(planes, 0, channel_axis)
+    return replace(result, corrected=planes)
 
 
 def segment_image(
@@ -117,7 +132,7 @@ def segment_corrected(
                 raise result
             yield result
 
-    plain = replace(settings.without_region(), smooth=False)
+    plain = replace(settings.without_region(), smooth=False, fractions=False)
     outcomes = list(segment_frames(images, plain, model=model, threads=threads))
     results = [each for each in outcomes if isinstance(each, Segmentation)]
     if len(results) < len(images):
@@ -125,7 +140,8 @@ def segment_corrected(
     if not results:
         yield from outcomes
         return
-    results = correcting.corrected(images, results, corrections, plain, labelled, model is not None)
+    fixed = bool(model or results[0].steering)
+    results = correcting.corrected(images, results, corrections, plain, labelled, fixed)
     shared = correcting.pooled(each for result in results for each in result.classes)
     classes = tuple(shared.values()) if len(images) > 1 else ()
     done = (_finished(*pair, settings, classes) for pair in zip(images, results, strict=True))
@@ -155,7 +171,7 @@ def confined(image: Pixels, settings: Settings, threads: int = 1) -> tuple[Pixel
 
     assert isinstance(image, Image)
     rule = Settings(roi=settings.roi, keep=settings.keep, fill_holes=settings.fill_holes)
-    tidy = inputs.tidied(image)
+    tidy = inputs.tidied(replace(image, marks=None, priors=None))
     whole = applying.one_class(tidy, rule) if rule.roi in ANATOMY else _alone(tidy, rule, threads)
     labels = whole.labels.reshape(image.shape)
     region, notes = region_of_interest(image, labels, whole.classes, rule)
@@ -184,6 +200,8 @@ def _surveyed(
 
 def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentation:
     """Fit classes to a tidied image, and label it."""
+    if taught.steering(layers_of(image), settings) and not inputs.is_scant(image):
+        return _as_steered(image, settings, threads)
     # A mask leaves the end slices of a volume empty, which is no reason to fail them.
     if inputs.is_scant(image) or inputs.is_constant(image):
         return applying.one_class(image, settings)
@@ -199,6 +217,16 @@ def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentatio
     return result
 
 
+def _as_steered(image: Image | Vast, settings: Settings, threads: int) -> Segmentation:
+    """The classes keep a person's numbers, even those that get no pixel."""
+    if inputs.is_constant(image):
+        raise ImageError("the image is blank: it has only one value, so no classes can be fitted")
+    survey, lighting = _surveyed(image, settings.shading)
+    marked = examples(image, lambda: lighting) if "marks" in layers_of(image) else None
+    model = taught.fit(survey, settings, [marked] if marked else [])
+    return applying.shared(image, model, lighting, settings, threads)
+
+
 def _with_model(
     image: Image | Vast, model: Model, settings: Settings, threads: int, *, foreign: bool
 ) -> Segmentation:
@@ -210,6 +238,8 @@ def _with_model(
     )
     if ours != theirs:
         raise ImageError(f"the model is for {theirs} images, but this one is {ours}")
+    if (priors := layers_of(tidy).get("priors")) is not None and priors.shape[-1] != model.k:
+        raise ImageError(f"the priors have {priors.shape[-1]} classes, and the model {model.k}")
     if settings.phi is not None:
         model = replace(model, phi=settings.phi)
     if not inputs.is_scant(tidy):
@@ -224,19 +254,22 @@ def _model_of_frames(images: Sequence[Image | Vast], settings: Settings) -> Mode
     """Return None where the frames have no classes to share."""
     if not settings.finds_classes:
         return None
-    samples, errors = [], []
+    samples, errors, marked, has_marks = list[Image](), [], {}, False
     for index in range(len(images)):
         try:
-            samples.append(
-                study.sample(confined(images[index], settings)[0], len(images), settings)
-            )
+            image = confined(images[index], settings)[0]
+            sample = study.sample(image, len(images), settings)
+            has_marks |= "marks" in layers_of(image)
+            if places := study.marked_sample(image, settings):
+                marked[len(samples)] = places
+            samples.append(sample)
         except ImageError as error:
             errors.append(error)
     if not samples and settings.within:  # no frame has such a region, which is no fault
         return None
     if not samples:
         raise ImageError(f"no frame can be segmented: {errors[0]}")
-    return study.fit(samples, settings)
+    return study.fit(samples, settings, marked if has_marks else None)
 
 
 def _finished(
@@ -245,8 +278,8 @@ def _finished(
     settings: Settings,
     shared: tuple[ClassSummary, ...] = (),
 ) -> Segmentation:
-    """Give a result the image's own shape, and the smoothing and the region asked for."""
-    result = inputs.restore_shape(result, image.shape)
+    """Give a result the image's own shape, and all else that was asked for."""
+    result = named(inputs.restore_shape(result, image.shape), settings.names)
     if settings.smooth:
         from plic_cli.roi.morphology import smooth, smooth_in_parts
 
@@ -255,13 +288,16 @@ def _finished(
             if isinstance(image, Vast)
             else smooth(result.labels)
         )
-        result = replace(result, labels=labels, classes=summarise(image, labels, result.k))
+        result = relabelled(image, result, labels)
+    if settings.fractions:
+        result = extras.with_fractions(result, image)
     if settings.within:
         return replace(result, roi=result.labels > 0)
     if settings.roi is not None:
         from plic_cli.roi.region import region_of_interest
 
-        roi, notes = region_of_interest(image, result.labels, shared or result.classes, settings)
+        rule = settings.with_roi_of(result.names)
+        roi, notes = region_of_interest(image, result.labels, shared or result.classes, rule)
         result = replace(result, roi=roi, notes=result.notes + notes)
     return result
 

@@ -2,10 +2,13 @@
 
 import math
 import re
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
 from numbers import Integral
+from typing import Any
 
-from plic_cli.errors import UsageError
+from plic_cli.errors import ImageError, UsageError
 
 ALGORITHM = 2
 """Raise this when a change alters results, so that stored ones are redone."""
@@ -15,17 +18,19 @@ DIRICHLET_METHODS = ("dp", "dp-mrf", "ddcrp", "rddcrp")
 METHODS = POTTS_METHODS + DIRICHLET_METHODS
 PUBLISHED_METHODS = ("classic", "mmic")
 LINKED_METHODS = ("dp-mrf", "ddcrp", "rddcrp")
+STEERINGS = ("marks", "means", "priors")
 SHADINGS = ("auto", "on", "off")
 NEIGHBOURS = (4, 8, 24, 6, 18, 26, "auto")
 ANATOMY = ("lung", "body")
 REGIONS = ("bright", "dark", *ANATOMY)
 IN_PARTS = (
     *("method", "k", "kmin", "kmax", "phi", "shading", "neighbours", "seed"),
-    *("probabilities", "smooth", "roi"),
+    *("probabilities", "smooth", "roi", "means", "names", "corrected", "fractions"),
 )
 """The settings that work on an image that is taken in parts."""
 DEFAULT_KMAX = 8
 MOST_CLASSES = 64
+HIGHEST_MARK = 999
 DEFAULT_LEVELS = 32
 MOST_LEVELS = 256
 FEATURES = ("intensity", "texture")
@@ -42,10 +47,9 @@ DIRICHLET_SETTINGS = {
     "lambda_": ("dp-mrf",),
     "gamma": ("rddcrp",),
 }
-MODEL_DECIDES = (
-    *("k", "kmin", "kmax", "method", "stop_early", "shading", "neighbours"),
-    *DIRICHLET_SETTINGS,
-)
+STEERING_DECIDES = ("k", "kmin", "kmax", "method", "stop_early", *DIRICHLET_SETTINGS)
+"""The settings that have no say when marks, means or priors choose the classes."""
+MODEL_DECIDES = (*STEERING_DECIDES, "shading", "neighbours", "means")
 """The settings that have no say when the classes come from a model."""
 
 
@@ -63,6 +67,12 @@ class Settings:
     neighbours: int | str | None = None
     probabilities: bool = False
     seed: int = 0
+
+    means: tuple[float, ...] | None = None
+    names: tuple[str, ...] | None = None
+    """These two also take a list, or text with commas."""
+    corrected: bool = False
+    fractions: bool = False
 
     smooth: bool = False
     roi: str | None = None
@@ -86,6 +96,10 @@ class Settings:
     preset: str | None = None
 
     def __post_init__(self) -> None:
+        if self.means is not None:
+            object.__setattr__(self, "means", _checked_means(self.means))
+        if self.names is not None:
+            object.__setattr__(self, "names", checked_names(self.names) or None)
         for field in fields(self):
             value = getattr(self, field.name)
             if field.type in (int, int | None) and not isinstance(value, Integral | None):
@@ -103,9 +117,7 @@ class Settings:
             raise UsageError("--keep and --fill-holes shape a region, so they need --roi")
         if self.roi is None and self.within:
             raise UsageError("--within keeps to a region, so it needs --roi")
-        if self.roi not in (None, *REGIONS) and min(self.roi_labels, default=0) < 1:
-            kinds = f"{', '.join(REGIONS)} or labels from 1, such as 3,4"
-            raise UsageError(f"--roi must be {kinds}, not {self.roi!r}")
+        self._check_roi()
         if not self.ks:
             raise UsageError(f"--kmin {self.kmin} is above --kmax {self.kmax or DEFAULT_KMAX}")
         if self.k is not None and self.method in DIRICHLET_METHODS:
@@ -113,13 +125,52 @@ class Settings:
         self._check_dirichlet()
         self._check_all_act()
 
-    def check_use(self, *, edges: bool = False, model: bool = False) -> None:
-        """Refuse an edge map that the method would ignore, or settings that a model would."""
+    def check_use(
+        self, *, edges: bool = False, model: bool = False, marks: bool = False, priors: bool = False
+    ) -> None:
+        """Refuse what would be ignored, given which of these come with the settings."""
         for field in fields(self) if model else ():
             if field.name in MODEL_DECIDES and getattr(self, field.name) != field.default:
                 raise UsageError(f"{_flag(field.name)} does not apply: a model fixes the classes")
+        given = {"marks": marks, "means": self.means, "priors": priors and not model}
+        steering = [f"--{name}" for name, value in given.items() if value]
+        if model and marks:
+            raise UsageError("--marks does not apply: a model fixes the classes")
+        if len(steering) > 1:
+            raise UsageError(f"{' and '.join(steering)} each choose the classes; give only one")
+        for field in fields(self) if steering else ():
+            if field.name in STEERING_DECIDES and getattr(self, field.name) != field.default:
+                raise UsageError(
+                    f"{_flag(field.name)} does not apply: {steering[0]} gives the classes"
+                )
+        if self.names and not (model or marks or priors):
+            self._check_names(len(self.names))
         if edges and self.method not in LINKED_METHODS:
             raise UsageError(f"--edges needs --method {' or '.join(LINKED_METHODS)}")
+
+    def _check_roi(self) -> None:
+        names = {name.casefold() for name in self.names or () if name}
+        if self.roi in REGIONS and self.roi in names:
+            raise UsageError(
+                f"--roi {self.roi} could also be the class of that name; give its label"
+            )
+        if self.roi is None or self.roi in REGIONS:
+            return
+        words = [tidy_name(word).casefold() for word in _listed(str(self.roi))]
+        if not all(word in names or (word.isdecimal() and int(word)) for word in words):
+            known = ", ".join((*REGIONS, *filter(None, self.names or ())))
+            raise UsageError(
+                f"--roi must be {known} or labels from 1, such as 3,4, not {self.roi!r}"
+            )
+        if self.within and not self.roi_labels:
+            raise UsageError("--within finds the named classes inside --roi, so that cannot be one")
+
+    def _check_names(self, count: int) -> None:
+        if self.method in DIRICHLET_METHODS:
+            raise UsageError(f"--method {self.method} infers K, so --names does not apply")
+        if count not in self.ks or not self.kmin <= count <= (self.kmax or count):
+            source = "--means" if self.means else "--k, --kmin or --kmax"
+            raise UsageError(f"--names lists {count} classes, which does not agree with {source}")
 
     def _check_all_act(self) -> None:
         """An option that would be ignored is an error, or its user would believe that it acted."""
@@ -135,6 +186,10 @@ class Settings:
             self.finish is False or self.preset or self.features == "texture"
         ):
             raise UsageError("--shading on needs --features intensity, and the method's finish")
+        if self.corrected and (self.method in PUBLISHED_METHODS or not self.finds_classes):
+            raise UsageError("--corrected does not apply: this method removes no shading")
+        if self.corrected and self.shading == "off":
+            raise UsageError("--corrected does not apply: --shading is off")
 
     def _check_dirichlet(self) -> None:
         for name, methods in DIRICHLET_SETTINGS.items():
@@ -165,7 +220,17 @@ class Settings:
 
     def with_k(self, k: int) -> "Settings":
         """The same, with no choice of K."""
-        return replace(self, k=k, kmin=1, kmax=None, stop_early=False)
+        return replace(self, k=k, kmin=1, kmax=None, stop_early=False, names=None)
+
+    def with_roi_of(self, names: Mapping[int, str]) -> "Settings":
+        """The same, with labels for the names in `roi`."""
+        if self.roi is None or self.roi in REGIONS:
+            return self
+        labels = {name.casefold(): str(label) for label, name in names.items()}
+        words = [labels.get(tidy_name(word).casefold(), word) for word in _listed(str(self.roi))]
+        for word in (word for word in words if not word.isdecimal()):
+            raise ImageError(f"it has no class named {word}, which --roi asks for")
+        return replace(self, roi=",".join(words))
 
     @property
     def roi_labels(self) -> tuple[int, ...]:
@@ -189,8 +254,8 @@ class Settings:
     @property
     def ks(self) -> range:
         """The numbers of classes to compare."""
-        if self.k is not None:
-            return range(self.k, self.k + 1)
+        if k := self.k or len(self.means or self.names or ()):
+            return range(k, k + 1)
         return range(self.kmin, (self.kmax or DEFAULT_KMAX) + 1)
 
 
@@ -204,6 +269,44 @@ class Levels:
     def __post_init__(self) -> None:
         _within("k", self.k, 1, MOST_LEVELS)
         _within("kmax", self.kmax, 1, MOST_LEVELS)
+
+
+def tidy_name(name: str) -> str:
+    """In one spelling, whichever keyboard typed its accents and spaces."""
+    return unicodedata.normalize("NFC", " ".join(name.split()))
+
+
+def checked_names(given: Any) -> tuple[str, ...]:
+    """A class may go without a name. If all do, there are none."""
+    names = tuple(map(tidy_name, _listed(given)))
+    seen = set()
+    for name in filter(None, names):
+        if name.casefold() in seen:
+            raise UsageError(f"two classes are named {name}")
+        if name.isdecimal():
+            raise UsageError(f"the name {name} would pass for a label; add a letter")
+        seen.add(name.casefold())
+    if len(names) > MOST_CLASSES:
+        raise UsageError(f"--names may list at most {MOST_CLASSES} classes")
+    return names if seen else ()
+
+
+def _checked_means(given: Any) -> tuple[float, ...]:
+    try:
+        means = tuple(float(word.replace("\u2212", "-")) for word in _listed(given))
+    except ValueError:
+        means = ()
+    if not 2 <= len(set(means)) == len(means) <= MOST_CLASSES or not all(map(math.isfinite, means)):
+        raise UsageError(
+            f"--means takes 2 to {MOST_CLASSES} different numbers, such as -1000,40, not {given!r}"
+        )
+    return means
+
+
+def _listed(given: Any) -> list[str]:
+    is_list = isinstance(given, Iterable) and not isinstance(given, str)
+    words = given if is_list else str(given).strip().removesuffix(",").split(",")
+    return [str(word).strip() for word in words]
 
 
 def _flag(name: str) -> str:

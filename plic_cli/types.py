@@ -1,7 +1,8 @@
 """What goes into a method and what comes out."""
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from numpy.typing import NDArray
 
@@ -26,6 +27,10 @@ class Image:
     calibrated: bool = False
     """Whether the values are on a physical scale, such as Hounsfield units or reflectance, so
     that a change in brightness across the image is real and must not be corrected."""
+    marks: Array | None = None
+    """uint16 of the spatial shape: the label that a person gave a pixel, or 0."""
+    priors: Array | None = None
+    """Shape (*spatial, classes), float32: how likely each class is, up to a factor."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -34,6 +39,17 @@ class Image:
     @property
     def channels(self) -> int:
         return int(self.values.shape[-1])
+
+    @property
+    def layers(self) -> dict[str, Array]:
+        """By field, what else it has on its grid."""
+        found = {name: getattr(self, name) for name in ("valid", "edges", "marks", "priors")}
+        return {name: layer for name, layer in found.items() if layer is not None}
+
+    def moved(self, move: Callable[[Array], Array]) -> Self:
+        """Index or turn the spatial axes of the values and of every layer alike."""
+        layers: dict[str, Any] = {name: move(layer) for name, layer in self.layers.items()}
+        return replace(self, values=move(self.values), **layers)
 
 
 @dataclass(frozen=True)
@@ -73,6 +89,7 @@ class Segmentation:
     labels: Array
     """1 to k by rising mean, and 0 where the image is invalid; uint8, or uint16 past 255.
 
+    Marks, means, priors and a model set their own numbers.
     Of an image that is taken in parts, this and the other arrays only give windows.
     """
     k: int
@@ -93,3 +110,25 @@ class Segmentation:
     """How much brighter the image is than those that the classes were fitted to."""
     sampled_k: dict[int, float] = field(default_factory=dict)
     """For the Dirichlet-process methods: the share of sweeps spent at each K."""
+    steering: str = ""
+    """Which of marks, means and priors chose the classes and their labels, if any did."""
+    names: dict[int, str] = field(default_factory=dict)
+    """By label, for the classes that have one."""
+    fractions: Array | None = None
+    """Each class's share of each pixel, shaped as `probabilities`, when asked for."""
+    corrected: Array | None = None
+    """Shape (channels, *spatial), float32: the image without shading and gain, when asked for.
+
+    `plic_cli.segment` gives it the axes of its array.
+    """
+    shading: Array | None = None
+    """With `corrected`: the field that was removed, of the labels' shape."""
+    shading_kind: str = ""
+    """Whether that field is a "factor" or an "addend"."""
+    partial_pixels: tuple[float, ...] = ()
+    """With `fractions`: their sum for each class."""
+
+    @property
+    def highest_label(self) -> int:
+        """Above k where marks leave numbers out. Planes are in the order of `classes`."""
+        return max(self.k, *(each.label for each in self.classes), 0)

@@ -87,8 +87,9 @@ class Recount:
         labels = self._labels(entry, label_file)
         classes = _classes(image, labels)
         rows = self._class_rows(entry, classes)
+        names = {row["label"]: row["name"] for row in entry.rows["classes.csv"] if row.get("name")}
         roi = self._read(entry, roi_file) != 0 if roi_file else None
-        if image and roi_file and roi_file not in edited and (rule := self._region_rule()):
+        if image and roi_file and roi_file not in edited and (rule := self._region_rule(names)):
             from plic_cli.roi.region import region_of_interest
 
             roi, _ = region_of_interest(image, labels, classes, rule)
@@ -102,7 +103,9 @@ class Recount:
             summary |= {"roi_pixels": inside, "roi_size": inside * self._pixel(entry)[0]}
         files = {}
         if image:
-            result = Segmentation(labels, int(labels.max()), None, classes, (), 0, roi=roi)
+            result = Segmentation(
+                labels, int(labels.max()), None, classes, (), 0, roi=roi, names=names
+            )
             tif, exports = self._record.settings["tif"], self._record.settings.get("exports") or ()
             made = result_files(*self._places[entry.name], result, tif=tif, exports=exports)
             files = {entry.name + suffix: content for suffix, content in made.items()}
@@ -116,10 +119,15 @@ class Recount:
         last = max(filter(Path.exists, edited), key=lambda path: path.stat().st_mtime, default=None)
         return str(last.relative_to(self._out)) if last else next(iter(files), "")
 
-    def _region_rule(self) -> Settings | None:
+    def _region_rule(self, names: dict[int, str]) -> Settings | None:
         """The settings of a region that is made of classes, and so follows the labels."""
         given = self._record.settings
-        rule = Settings(roi=given["roi"], keep=given["keep"], fill_holes=given["fill_holes"])
+        rule = Settings(
+            roi=given["roi"],
+            keep=given["keep"],
+            fill_holes=given["fill_holes"],
+            names=given.get("names"),
+        ).with_roi_of(names)
         follows = rule.roi_labels or rule.roi in ("bright", "dark")
         return rule if follows and not given.get("within") else None
 
@@ -162,6 +170,7 @@ class Recount:
                 "pixels": found.pixels,
                 "fraction": found.fraction,
                 "size": found.pixels * (1 if unit == "pixels" else size),
+                "partial_size": None,  # the fractions are those of plic's own labels
             }
             for label, found in sorted((absent | {c.label: c for c in classes}).items())
             for index, channel in enumerate(channels)

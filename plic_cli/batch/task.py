@@ -82,6 +82,10 @@ class Task(ABC):
         """The task and the way of reading for one source, where they differ between sources."""
         return self, read
 
+    def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
+        """The scan with those of its companions that this task has to find in each image."""
+        return scan
+
     def memory(self, frame: "Frame", threads: int) -> int:
         """The bytes that a process needs for one image."""
         return frame.memory + self.extra_bytes(threads) * math.prod(frame.shape)

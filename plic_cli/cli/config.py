@@ -14,6 +14,13 @@ LIKELY_TYPO = 0.8
 """A variable this similar to an option's is refused. Others, such as PLIC_FLAGS, are the user's."""
 
 
+class Listed(click.types.StringParamType):
+    """Words with commas between them, which a configuration file may give as a list."""
+
+
+LISTED = Listed()
+
+
 def make_configurable(command: click.Command) -> click.Command:
     """Give each option a variable, and the command a --config option."""
     command.params.append(
@@ -78,6 +85,10 @@ def _checked(table: dict[str, Any], known: Collection[str], where: object) -> di
 
 def _as_typed(value: object, option: click.Option, where: str) -> str | list[str]:
     """As text, so that click judges it as on the command line, and never rounds 3.5 to 3."""
+    if isinstance(value, list) and option.type is LISTED:
+        if any("," in str(item) for item in value):
+            raise UsageError(f"{where} cannot have a comma within an item")
+        return ",".join(map(str, value))
     if isinstance(value, dict) or (isinstance(value, list) and not option.multiple):
         raise UsageError(f"{where} takes one value")
     if option.multiple:

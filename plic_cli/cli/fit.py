@@ -18,6 +18,7 @@ from plic_cli.cli.options import (
     worker_options,
 )
 from plic_cli.cli.process import complain, printable
+from plic_cli.cli.steering import settle_steering, steering_options
 from plic_cli.errors import UsageError
 
 
@@ -33,6 +34,7 @@ from plic_cli.errors import UsageError
     help="The model to write.",
 )
 @class_options
+@steering_options
 @click.option("--roi", metavar="bright|dark|lung|body|3,4", help="The region for --within.")
 @region_options
 @within_option
@@ -51,19 +53,24 @@ def fit(quiet: bool, verbose: bool, **options: Any) -> None:
     # A configuration file may hold a region for `segment` alone.
     if any(map(is_typed, ("roi", "keep", "fill_holes"))) and not options["within"]:
         raise UsageError("a region changes a fit only with --within")
+    if not options["within"]:
+        options |= {"roi": None, "keep": None, "fill_holes": False}
+    steering = settle_steering(options)
     settings, batch = take_settings(options), take_batch(options)
+    settings.check_use(**steering)
     if settings.method == "ddcrp":
         raise UsageError("--method ddcrp finds one image's regions, which no other image shares")
     with Terminal(quiet, verbose) as terminal:
         model, failures = fit_study(batch, settings, terminal)
-    if sys.stdout.isatty() and not quiet:
+    is_shown = sys.stdout.isatty() and not quiet
+    for note in model.notes if is_shown or steering["marks"] else ():
+        complain(note)
+    if is_shown:
         rows = [
             [found.label, channel, mean, sd, found.fraction]
             for found in model.classes
             for channel, (mean, sd) in enumerate(zip(found.mean, found.sd, strict=True), 1)
         ]
         show_table(["label", "channel", "mean", "sd", "fraction"], rows)
-        for note in model.notes:
-            complain(note)
         click.echo(printable(f"K = {model.k}. The model is in {batch.out}."))
     sys.exit(1 if failures else 0)

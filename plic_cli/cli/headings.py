@@ -7,9 +7,11 @@ import click
 
 HEADINGS = {
     "Classes": "--kmax --kmin --k --method --model --phi --shading --neighbours --stop-early",
+    "Your own classes": "--marks --means --priors --names",
     "Region of interest": "--roi --keep --fill-holes --within",
     "Inputs": "--include --exclude --mask --group --channels --crop --nodata --slices --axes",
-    "Outputs": "--smooth --probabilities --format --no-preview --no-tables --report --root",
+    "Outputs": "--smooth --probabilities --fractions --corrected --format --no-preview"
+    " --no-tables --report --root",
     "Running": "--dry-run --force --prune --jobs --timeout --max-memory --scheduler --quiet"
     " --verbose --config",
     "Dirichlet-process methods (dp, dp-mrf, ddcrp, rddcrp)": "--features --edges --no-finish"

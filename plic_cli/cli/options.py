@@ -18,6 +18,7 @@ from plic_cli.settings import (
     SHADINGS,
     Levels,
     Settings,
+    checked_names,
 )
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 EXISTING = click.Path(exists=True, readable=False, path_type=Path)
-COMPANIONS = ("mask", "edges", "regions")
+COMPANIONS = ("mask", "edges", "regions", "marks", "priors")
 """Options that name one file for all images, or a folder with a file for each."""
 READING = ("axes", "slices", "group", "channels", "crop", "nodata", "max_memory")
 LEAST_SIZE = 1_000_000
@@ -213,11 +214,27 @@ def take_model(options: dict[str, Any]) -> str | None:
     if (path := options.pop("model")) is None:
         return None
     for option in click.get_current_context().command.params:
-        if option.name in (*MODEL_DECIDES, "edges"):
+        if option.name in (*MODEL_DECIDES, "edges", "marks"):
             if is_typed(option.name):
                 raise UsageError(f"{option.opts[0]} does not apply: --model fixes the classes")
             del options[option.name]
-    return str(path.read_text("utf-8-sig", "replace"))
+    try:
+        text = str(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise UsageError(f"not a model: {path} is not UTF-8 text") from error
+    if not is_typed("names"):
+        options["names"] = _names_in(text) or options.get("names")
+    return text
+
+
+def _names_in(model: str) -> tuple[str, ...]:
+    """Without the engine, which is slow to load. A faulty model is left to that to refuse."""
+    import json
+
+    try:
+        return checked_names([each.get("name") or "" for each in json.loads(model)["classes"]])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return ()
 
 
 def take_settings(options: dict[str, Any]) -> Settings:

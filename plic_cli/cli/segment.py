@@ -8,6 +8,7 @@ import click
 from plic_cli.cli.dirichlet import dirichlet_options
 from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import (
+    EXISTING,
     batch_options,
     class_options,
     flag,
@@ -20,19 +21,24 @@ from plic_cli.cli.options import (
     within_option,
 )
 from plic_cli.cli.process import complain
+from plic_cli.cli.steering import settle_steering, steering_options
 
 
 @click.command(cls=Headed, first="--out --kmax --k --mask --roi --model --report")
 @out_option
 @class_options
+@steering_options
+@click.option("--priors", type=EXISTING, help="An atlas: a plane of probabilities for each class.")
 @model_option
 @flag("--smooth", help="Open and close the label map.")
 @click.option(
-    "--roi", metavar="bright|dark|lung|body|3,4", help="Write this region of interest too."
+    "--roi", metavar="bright|dark|lung|body|3,4|NAME", help="Write this region of interest too."
 )
 @region_options
 @within_option
 @flag("--probabilities", help="Write each class's probability too.")
+@flag("--fractions", help="Write each class's share of each pixel too.")
+@flag("--corrected", help="Write the shading, and the image without it.")
 @click.option(
     "--format",
     "formats",
@@ -68,8 +74,9 @@ def segment(
     from plic_cli.cli.terminal import keep_report_current, run_batch
 
     model = take_model(options)
+    steering = settle_steering(options)
     settings = take_settings(options)
-    settings.check_use(edges=bool(options.get("edges")))
+    settings.check_use(edges=bool(options.get("edges")), model=bool(model), **steering)
     exports = tuple(sorted({*formats} - {"auto", "tif"}))
     batch = take_batch(options)
     task = SegmentTask(

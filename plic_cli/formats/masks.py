@@ -49,23 +49,21 @@ def fit_mask(
     masks: Sequence[Frame],
     frames: Sequence[Frame],
     name: str,
-    read: Callable[[Frame], Array] | None = None,
+    read: Callable[[Frame, Window | None], Array] | None = None,
 ) -> list[Fitted]:
     """For each frame, its mask. There is one mask, or one per time point.
 
-    `read` gives a whole mask's values, in place of whether they are non-zero.
+    `read` gives the values of a mask or its window, in place of whether they are non-zero.
     """
 
     @lru_cache(maxsize=1)
     def whole(mask: Frame) -> Array:
-        return (read or _inside)(mask)
+        return (read or _inside)(mask, None)
 
     def part(mask: Frame, window: Window) -> Pixels:
         with about(name):
             found = (
-                _inside(mask, window)
-                if _goes_by_windows(mask) and not read
-                else whole(mask)[window]
+                (read or _inside)(mask, window) if _goes_by_windows(mask) else whole(mask)[window]
             )
         return Pixels(found[..., None])
 

@@ -38,7 +38,8 @@ def extra_bytes(settings: Settings, model_classes: int | None, threads: int) -> 
         if mesh := settings.mesh or (settings.preset and 2):  # otherwise the sites are bounded
             extra += (100 + 7 * (settings.bins or 32)) // mesh**2
     # Each probability is a float32, and is there twice more while its file is encoded.
-    return extra + 12 * classes * settings.probabilities
+    planes = classes * (settings.probabilities + settings.fractions) + 2 * settings.corrected
+    return extra + 12 * planes
 
 
 def available_memory() -> int:

@@ -123,9 +123,9 @@ def read_labels(path: Path, like: Path | None = None, colours: bool = True) -> A
     return numbers.reshape(values.shape[:-1]).astype(np.min_scalar_type(len(found)))
 
 
-def label_frames(path: Path) -> list[Frame]:
+def label_frames(path: Path, options: ReadOptions = AS_STORED) -> list[Frame]:
     """A label file's frames, whatever their size. A palette gives its indices."""
-    return cut_frames(_rasters(source_at(path), True), AS_STORED)
+    return cut_frames(_rasters(source_at(path), True), options)
 
 
 def _fitted(

@@ -31,5 +31,5 @@ def read_regions(path: Path, scan: Scan) -> tuple[list[int], Iterator[Array]]:
         raise ImageError(f"{name} must hold whole numbers, without lossy compression")
     places = np.zeros(labels.shape, np.min_scalar_type(len(values)))
     places[labels != 0] = np.searchsorted(values, labels[labels != 0]) + 1
-    maps = fit_mask([frame], scan.frames, name, lambda _: places)
+    maps = fit_mask([frame], scan.frames, name, lambda _, window: places[window or ...])
     return [int(value) for value in values], (fitted() for fitted in maps)

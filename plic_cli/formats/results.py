@@ -14,7 +14,8 @@ from plic_cli.formats.contents import Content
 from plic_cli.formats.pieces import Windowed
 from plic_cli.formats.png import LARGEST_PICTURE, write_png
 from plic_cli.formats.scan import Frame, Scan
-from plic_cli.model.grid import looked_up
+from plic_cli.formats.sources import REAL_VALUED
+from plic_cli.model.grid import Lazy, looked_up
 from plic_cli.model.vast import glance_steps
 from plic_cli.types import Array, Image, Segmentation
 
@@ -46,11 +47,12 @@ def result_files(
         region = looked_up(ROI_VALUES, result.roi)
         files |= {f".roi.{end}": encode(region, frame, end) for end in endings}
     files |= _exported(result, frame, exports) if exports else {}
-    if result.probabilities is not None:
-        end = endings[0] if endings[0] in ("nii.gz", "ome.zarr") else "tif"
-        files[f".probabilities.{end}"] = encode(result.probabilities, frame, end)
+    end = endings[0] if endings[0] in ("nii.gz", "ome.zarr") else "tif"
+    for role in REAL_VALUED:
+        if (planes := getattr(result, role)) is not None:
+            files[f".{role}.{end}"] = encode(_first_if_alone(planes, role), frame, end)
     if preview and result.labels.ndim == 2:
-        files[".preview.png"] = _coloured_png(result.labels, result.k)
+        files[".preview.png"] = _coloured_png(result.labels, result.highest_label)
     elif preview:
         from plic_cli.formats.preview import three_cuts
 
@@ -61,6 +63,15 @@ def result_files(
             labels = labels[tuple(slice(None, None, step) for step in glance_steps(frame.shape))]
         files[".preview.png"] = png_bytes(three_cuts(glance or scan.images[index], labels, steps))
     return files
+
+
+def _first_if_alone(planes: Array, role: str) -> Array:
+    """A grey image stays one, with no axis of channels."""
+    if role != "corrected" or planes.shape[0] > 1:
+        return planes
+    if isinstance(planes, np.ndarray):
+        return np.asarray(planes[0])
+    return Lazy.of(planes.shape[1:], planes.dtype, lambda window: planes[slice(0, 1), *window][0])
 
 
 def png_bytes(pixels: Array) -> bytes:
@@ -131,7 +142,8 @@ def encode(array: Windowed, frame: Frame, ending: str, labels: bool = False) -> 
 
 def _exported(result: Segmentation, frame: Frame, exports: Collection[str]) -> dict[str, bytes]:
     """The labels and the region for other programs, as "geojson" or "seg"."""
-    maps = {"labels": (result.labels, [f"class {n}" for n in range(1, max(result.k, 1) + 1)])}
+    numbers = range(1, max(result.highest_label, 1) + 1)
+    maps = {"labels": (result.labels, [result.names.get(n) or f"class {n}" for n in numbers])}
     if result.roi is not None:
         maps["roi"] = result.roi.view(np.uint8), ["region"]
     files = {}

@@ -42,6 +42,8 @@ class Frame:
     notes: tuple[str, ...] = ()
     mask_bytes: int = 0
     """What its masks take, if they are decoded whole."""
+    marks: Callable[[Window | None], Array] | None = None
+    priors: Callable[[Window | None], Array] | None = None
 
     @cached_property
     def spatial(self) -> tuple[int, ...]:
@@ -132,7 +134,9 @@ class Frame:
         spacing = self.spacing
         edges = np.array(self.edges(window), order="C") if self.edges else None
         unit = self.raster.unit if spacing else ""
-        return Image(pixels.values, pixels.valid, spacing, unit, edges, self.raster.calibrated)
+        marks, priors = (layer(window) if layer else None for layer in (self.marks, self.priors))
+        calibrated = self.raster.calibrated
+        return Image(pixels.values, pixels.valid, spacing, unit, edges, calibrated, marks, priors)
 
     def decode(self, window: Window | None = None) -> Pixels:
         """Values as (*spatial, channels) in the form that the engine takes, and their validity."""

@@ -45,9 +45,11 @@ CLUTTER_SUFFIXES = (
 """Never opened. Overviews, side masks, backups and unfinished downloads look like images inside."""
 IMAGE_ENDINGS = ("png", "tif", "nii.gz", "nrrd", "mrc", "ome.zarr")
 """The formats in which labels are written pixel by pixel."""
+REAL_VALUED = ("probabilities", "fractions", "corrected", "shading")
+"""Fields of a segmentation that are written as floats, under their own names."""
 RESULT_SUFFIXES = (
     *(f".{kind}.{end}" for kind in ("labels", "roi") for end in (*IMAGE_ENDINGS, "geojson", "dcm")),
-    *(f".probabilities.{end}" for end in ("tif", "nii.gz", "ome.zarr")),
+    *(f".{kind}.{end}" for kind in REAL_VALUED for end in ("tif", "nii.gz", "ome.zarr")),
     ".preview.png",
 )
 """Every key that `result_files` can return."""

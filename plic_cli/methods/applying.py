@@ -9,16 +9,16 @@ from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.errors import ImageError
-from plic_cli.methods import scoring
+from plic_cli.methods import extras, scoring
 from plic_cli.methods.grids import lattices
-from plic_cli.methods.summary import arrange, summarise
+from plic_cli.methods.summary import arrange, numbered, summarise
 from plic_cli.model import labelling
-from plic_cli.model.grid import Arrays, Lazy, Window, mosaic
+from plic_cli.model.grid import Arrays, Lazy, Window, looked_up, mosaic
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
 from plic_cli.model.vast import Vast
-from plic_cli.settings import DIRICHLET_METHODS, Settings
+from plic_cli.settings import DIRICHLET_METHODS, STEERINGS, Settings
 from plic_cli.types import Array, Image, Score, Segmentation
 
 FAR = 5
@@ -31,11 +31,17 @@ def shared(
 ) -> Segmentation:
     """Label an image with classes that keep their numbers, whether it has them or not."""
     labels, planes = labelling.label(image, model, lighting, settings.probabilities, threads)
-    return Segmentation(
+    classes = summarise(image, labels, model.k)
+    if model.labels[-1] > model.k:
+        classes = numbered(classes, model.labels)
+        labels = looked_up(
+            np.array([0, *model.labels], np.min_scalar_type(model.labels[-1])), labels
+        )
+    result = Segmentation(
         labels,
         model.k,
         model.phi if model.k > 1 else None,
-        summarise(image, labels, model.k),
+        classes,
         model.table,
         model.neighbours,
         model.notes,
@@ -43,7 +49,10 @@ def shared(
         shading_range=lighting.shading.depth if lighting.shading else None,
         gain=lighting.gain,
         sampled_k=model.sampled_k,
+        steering=model.method if model.method in STEERINGS else "",
+        names=dict(zip(model.labels, model.names, strict=False)),
     )
+    return extras.with_corrected(result, image, lighting) if settings.corrected else result
 
 
 def own(
@@ -62,6 +71,8 @@ def scored(survey: Survey, model: Model) -> tuple[Score, ...]:
     """Score a model on an image that it was not fitted to, or refuse the image with the cause."""
     part = Survey.of(survey.image, scoring.SCORED_PIXELS).image
     _check_described(part, model)
+    if model.looks:  # the criteria are for one normal density in each class
+        return model.table
     field = Field.of(part, model.scaling, Lattice(part.shape, part.spacing, model.neighbours))
     labels = labelling.relax(field, model)[0]
     row = scoring.score(field, labels, field.valid, model.gaussians, model.phi)
@@ -82,7 +93,8 @@ def one_class(image: Image | Vast, settings: Settings) -> Segmentation:
     table = (Score(1, chosen=True), *(Score(k, status="empty") for k in others))
     classes, neighbours = summarise(image, labels, 1), lattices(like, settings)[0].neighbours
     notes = ("the image is blank: it has only one value",) if labels.any() else ()
-    return Segmentation(labels, 1, None, classes, table, neighbours, notes, planes)
+    result = Segmentation(labels, 1, None, classes, table, neighbours, notes, planes)
+    return extras.with_corrected(result, image, Lighting()) if settings.corrected else result
 
 
 def _ones(image: Image) -> Array:

@@ -26,11 +26,13 @@ def corrected(
     segment: Segmenter,
     fixed: bool,
 ) -> Results:
-    """`fixed` says that the classes are a model's, whose labels keep their numbers.
+    """`fixed` says that the classes were given, so that labels keep their numbers.
 
     A correction that does not apply is left out, with a note.
     """
     notes, table = [], results[0].table
+    unused = {*range(1, results[0].highest_label)} - {each.label for each in results[0].classes}
+    results = [_with_every_label(result) for result in results] if unused else results
     for correction in corrections:
         try:
             if correction.action == "k":
@@ -44,7 +46,26 @@ def corrected(
             results = _renumbered(images, results, labels, fixed)
         except ImageError as error:
             notes.append(correction.lapsed(str(error)))
+    results = [_without(unused, result) for result in results] if unused else results
     return [replace(result, notes=(*notes, *result.notes)) for result in results]
+
+
+def _with_every_label(result: Segmentation) -> Segmentation:
+    """Marks may leave numbers out. Here each gets a plane, so that planes go by label."""
+    k, planes = result.highest_label, result.probabilities
+    if planes is not None:
+        planes = np.zeros((k, *result.labels.shape), np.float32)
+        planes[[each.label - 1 for each in result.classes]] = result.probabilities
+    return replace(result, k=k, probabilities=planes)
+
+
+def _without(unused: set[int], result: Segmentation) -> Segmentation:
+    classes, planes = (
+        tuple(c for c in result.classes if c.label not in unused),
+        result.probabilities,
+    )
+    planes = None if planes is None else planes[[each.label - 1 for each in classes]]
+    return replace(result, k=len(classes), classes=classes, probabilities=planes)
 
 
 def pooled(classes: Iterable[ClassSummary]) -> dict[int, ClassSummary]:
@@ -64,7 +85,7 @@ def _with_k(
     images: Sequence[Image], k: int, settings: Settings, segment: Segmenter, fixed: bool
 ) -> Results:
     if fixed or settings.method in DIRICHLET_METHODS:
-        raise ImageError(f"{'the model' if fixed else settings.method} decides K")
+        raise ImageError("the classes are given" if fixed else f"{settings.method} decides K")
     results = list(segment(images, settings.with_k(k)))
     if (filled := max(result.k for result in results)) < k:
         raise ImageError(f"only {filled} of the classes can be filled")
@@ -107,7 +128,8 @@ def _split(
     in_two = Settings(k=2, method=method, phi=settings.phi, probabilities=settings.probabilities)
     if not any(result.shading_range for result in results):
         in_two = replace(in_two, shading="off")  # within one class, its two parts could pass for it
-    within = [replace(i, valid=r.labels == label) for i, r in zip(images, results, strict=True)]
+    pairs = zip(images, results, strict=True)
+    within = [replace(i, valid=r.labels == label, marks=None, priors=None) for i, r in pairs]
     halves = list(segment(within, in_two))
     if max(half.k for half in halves) < 2:
         raise ImageError(f"class {label} has no two parts")
@@ -144,5 +166,7 @@ def _renumbered(images: Sequence[Image], results: Results, one: list[int], fixed
             planes = np.stack([planes[now == label].sum(axis=0) for label in range(1, k + 1)])
         result = replace(result, labels=labels, k=k, classes=summarise(image, labels, k))
         # The fit's notes name classes by numbers that are gone.
-        renumbered.append(replace(result, probabilities=planes, notes=()))
+        renumbered.append(
+            replace(result, probabilities=planes, notes=(), names=result.names if fixed else {})
+        )
     return renumbered

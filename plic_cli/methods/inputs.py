@@ -71,21 +71,20 @@ def _tidied(image: Image, axes: int) -> Image:
     if len(image.shape) <= axes or 1 not in image.shape:
         return image
     axis = image.shape.index(1)
-    valid, edges = (None if a is None else a.squeeze(axis) for a in (image.valid, image.edges))
     spacing = image.spacing and image.spacing[:axis] + image.spacing[axis + 1 :]
-    return replace(
-        image, values=image.values.squeeze(axis), valid=valid, spacing=spacing, edges=edges
-    )
+    return replace(image.moved(lambda array: array.squeeze(axis)), spacing=spacing)
 
 
 def restore_shape(result: Segmentation, shape: tuple[int, ...]) -> Segmentation:
     if result.labels.shape == shape:
         return result
-    planes = result.probabilities
+    planes, corrected, shading = result.probabilities, result.corrected, result.shading
     return replace(
         result,
         labels=result.labels.reshape(shape),
         probabilities=None if planes is None else planes.reshape(-1, *shape),
+        corrected=None if corrected is None else corrected.reshape(-1, *shape),
+        shading=None if shading is None else shading.reshape(shape),
     )
 
 

@@ -1,19 +1,20 @@
 """One set of classes for many images: survey each, bring them to one gain, and fit them as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from plic_cli.errors import ImageError
-from plic_cli.methods import dispatch
+from plic_cli.methods import dispatch, taught
 from plic_cli.methods.inputs import checked, is_constant, kind_of
-from plic_cli.methods.summary import summarise
+from plic_cli.methods.summary import numbered, summarise
+from plic_cli.methods.taught.examples import examples
 from plic_cli.model import gain, labelling, tiles
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import SURVEY_PIXELS, Survey
-from plic_cli.model.vast import Vast
+from plic_cli.model.vast import Vast, layers_of
 from plic_cli.settings import PUBLISHED_METHODS, Settings
 from plic_cli.types import Array, Image
 
@@ -26,20 +27,39 @@ def sample(image: Image | Vast, images_in_study: int, settings: Settings) -> Ima
     image = checked(image)
     lighting = Lighting.of(Survey.of(image), shading_of(settings))
     survey = Survey.of(image, SURVEY_PIXELS // min(images_in_study, MOST_IMAGES))
-    return survey.corrected(lighting.removed).image
+    return replace(survey.corrected(lighting.removed).image, marks=None)
 
 
-def fit(samples: Sequence[Image], settings: Settings) -> Model | None:
-    """Choose K and the classes over all the samples together. None if they hold one value."""
+def marked_sample(image: Image | Vast, settings: Settings) -> Image | None:
+    """Return the places that are marked in this image, if any are, without its shading."""
+    if "marks" not in layers_of(image := checked(image)):
+        return None
+    return examples(image, lambda: Lighting.of(Survey.of(image), shading_of(settings)))
+
+
+def fit(
+    samples: Sequence[Image], settings: Settings, marked: Mapping[int, Image] | None = None
+) -> Model | None:
+    """Choose K and the classes over all the samples together. None if they hold one value.
+
+    `marked` teaches the classes, with the marked places of some samples' images, by index.
+    """
     if len(kinds := {kind_of(len(each.shape), each.channels) for each in samples}) > 1:
         raise ImageError(f"one model cannot suit both {' and '.join(sorted(kinds))} images")
-    samples, usual = _at_one_gain(samples, settings)
-    survey, sources = _joined(samples)
+    gains, usual = _gains(samples, settings)
+
+    def evened(index: int, pixels: Image) -> Image:
+        return Lighting(gain=gains.get(index)).removed(pixels, ())
+
+    survey, sources = _joined([evened(*pair) for pair in enumerate(samples)])
     if is_constant(survey.image):
         return None
-    model = dispatch.fit(survey, settings, None if usual is None else sources)
+    if marked is not None or taught.steering(survey.image.layers, settings):
+        model = taught.fit(survey, settings, [evened(*pair) for pair in (marked or {}).items()])
+    else:
+        model = dispatch.fit(survey, settings, None if usual is None else sources)
     labels = labelling.label(survey.image, model, Lighting())[0]
-    classes = summarise(survey.image, labels, model.k)
+    classes = numbered(summarise(survey.image, labels, model.k), model.labels)
     return replace(model, classes=classes, shading=shading_of(settings), brightness=usual)
 
 
@@ -48,14 +68,13 @@ def shading_of(settings: Settings) -> str:
     return "off" if settings.method in PUBLISHED_METHODS else settings.shading
 
 
-def _at_one_gain(samples: Sequence[Image], settings: Settings) -> tuple[list[Image], Array | None]:
-    """Return the samples, each over its gain, and their usual brightness."""
+def _gains(samples: Sequence[Image], settings: Settings) -> tuple[dict[int, float], Array | None]:
+    """Return the samples' gains by index, and their usual brightness."""
     known = {i: own for i, each in enumerate(samples) if (own := gain.brightness(each)) is not None}
     if shading_of(settings) == "off" or 2 * len(known) <= len(samples):
-        return list(samples), None
+        return {}, None
     gains, usual = gain.aligned(list(known.values()))
-    found = dict(zip(known, gains, strict=True))
-    return [Lighting(gain=found.get(i)).removed(each, ()) for i, each in enumerate(samples)], usual
+    return dict(zip(known, gains, strict=True)), usual
 
 
 def _joined(samples: Sequence[Image]) -> tuple[Survey, list[int]]:

@@ -31,6 +31,16 @@ def summarise(image: Image | Vast, labels: Array, k: int) -> tuple[ClassSummary,
     )
 
 
+def numbered(classes: Sequence[ClassSummary], labels: Sequence[int]) -> tuple[ClassSummary, ...]:
+    return tuple(replace(each, label=label) for each, label in zip(classes, labels, strict=True))
+
+
+def relabelled(image: Image | Vast, result: Segmentation, labels: Array) -> Segmentation:
+    """Return the result with other labels for the same classes."""
+    found = summarise(image, labels, result.highest_label)
+    return replace(result, labels=labels, classes=tuple(found[c.label - 1] for c in result.classes))
+
+
 def arrange(result: Segmentation) -> Segmentation:
     """Drop classes without pixels, and order the rest by their mean over the channels, in place."""
     present = sorted(

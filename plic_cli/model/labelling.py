@@ -8,12 +8,13 @@ import numpy as np
 
 from plic_cli.engine import relaxation
 from plic_cli.engine.field import Field
-from plic_cli.engine.lattice import Lattice
-from plic_cli.model import tiles
+from plic_cli.engine.lattice import REACH, Lattice
+from plic_cli.model import looks, tiles
 from plic_cli.model.grid import Arrays, Grid, mosaic
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.parallel import in_order
+from plic_cli.model.steering import steer
 from plic_cli.model.tiles import Window
 from plic_cli.model.vast import Vast
 from plic_cli.types import Array, Image
@@ -58,6 +59,10 @@ def _grid(box: Window) -> Grid:
     return tiles.grid(box, tiles.block_shape(tiles.sides(box), _BLOCK_PIXELS[len(box)]))
 
 
+def _halo(model: Model) -> int:
+    return max(_HALO[model.axes], looks.reach(model.axes) if model.looks else 0)
+
+
 def _label_block(
     model: Model,
     lighting: Lighting,
@@ -68,10 +73,10 @@ def _label_block(
     core: Window,
 ) -> Block:
     """Label a block with some context. The `pixels` are those of the image within `where`."""
-    window = tiles.widened(core, _HALO[len(box)], box)
+    window = tiles.widened(core, _halo(model), box)
     block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
-    lattice = Lattice(block.shape, block.spacing, model.neighbours)
-    labels, scores = relax(Field.of(block, model.scaling, lattice), model)
+    lattice = Lattice(block.shape, block.spacing, model.neighbours, REACH if model.looks else 2)
+    labels, scores = relax(Field.of(block, model.scaling, lattice), model, block)
     inner = tiles.within(core, window)
     labels, scores = lattice.view(labels)[inner], lattice.view(scores)[:, *inner]
     return Block(core, labels, relaxation.probabilities(scores, labels) if probabilities else None)
@@ -80,7 +85,7 @@ def _label_block(
 def _label_part(
     image: Vast, model: Model, lighting: Lighting, probabilities: bool, part: Window
 ) -> Arrays:
-    where = tiles.widened(part, _HALO[len(part)], image.box)
+    where = tiles.widened(part, _halo(model), image.box)
     work = partial(
         _label_block, model, lighting, probabilities, image.box, image.crop(where), where
     )
@@ -102,10 +107,15 @@ def _joined(found: Iterator[Block], where: Window, k: int) -> tuple[Array, Array
     return labels, planes
 
 
-def relax(field: Field, model: Model) -> tuple[Array, Array]:
-    """Return a field's flat labels, and the scores behind them."""
-    densities = (field.with_blur() if model.robust else field).log_densities(model.densities)
+def relax(field: Field, model: Model, block: Image | None = None) -> tuple[Array, Array]:
+    """Return a field's flat labels, and the scores behind them. `block` may steer them."""
+    if model.looks:
+        densities = model.looks.log_densities(looks.features(field), field.runs, len(field.values))
+    else:
+        densities = (field.with_blur() if model.robust else field).log_densities(model.densities)
     if model.robust:
         with np.errstate(invalid="ignore"):  # the margins hold anything
             np.maximum(densities, densities.max(axis=0) - np.float32(STRAY), out=densities)
+    if block:
+        steer(densities, block, field, model.labels)
     return relaxation.relax(field, densities, model.pull)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -61,9 +62,7 @@ def within(window: Window, outer: Window) -> Window:
 
 
 def crop(image: Image, window: Window) -> Image:
-    valid = None if image.valid is None else image.valid[window]
-    edges = None if image.edges is None else image.edges[window]
-    return replace(image, values=image.values[window], valid=valid, edges=edges)
+    return image.moved(lambda array: array[window])
 
 
 def side_by_side(images: Sequence[Image]) -> Image:
@@ -73,9 +72,9 @@ def side_by_side(images: Sequence[Image]) -> Image:
     axes = len(images[0].shape)
     masks = [np.ones(each.shape, bool) if each.valid is None else each.valid for each in images]
     values = join([each.values for each in images], axes)
-    edges = [each.edges for each in images if each.edges is not None]
-    joined = replace(images[0], values=values, valid=join(masks, axes))
-    return replace(joined, edges=join(edges, axes) if edges else None)
+    names = [name for name in images[0].layers if name != "valid"]
+    layers: dict[str, Any] = {n: join([each.layers[n] for each in images], axes) for n in names}
+    return replace(images[0], values=values, valid=join(masks, axes), **layers)
 
 
 def join(parts: Sequence[Array], axes: int) -> Array:

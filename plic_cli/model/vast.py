@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -95,9 +95,7 @@ class Vast:
         runs = [(slice(n, n + _CROPS_AT_ONCE),) for n in range(0, len(windows), _CROPS_AT_ONCE)]
         parts = self._source.each(f"sampling {windows}", partial(self._crops, windows), runs)
         found = _by_block(parts, [len(windows[run]) for (run,) in runs])
-        return [
-            replace(self.corner, values=each["values"], valid=each.get("valid")) for each in found
-        ]
+        return [replace(self.corner, **cast(dict[str, Any], each)) for each in found]
 
     def sample(self, size: int) -> Array:
         """Return the pixels that `spread_sample` takes of an image in memory, in another order."""
@@ -160,7 +158,12 @@ class Vast:
         deep = (*shape, self.channels), corner.values.dtype, grid.framed(after=[self.channels])
         values = mosaic(*deep, parts, f"{prefix}values")[*window, :]
         valid = mosaic(shape, bool, grid, parts, f"{prefix}valid", True)[window]
-        return replace(corner, values=values, valid=None if valid.all() else valid)
+        layers: dict[str, Any] = {"valid": None if valid.all() else valid}
+        for name, like in corner.layers.items():
+            after = like.shape[len(shape) :]
+            own = (*shape, *after), like.dtype, grid.framed(after=after)
+            layers[name] = mosaic(*own, parts, prefix + name)[*window, *[slice(None)] * len(after)]
+        return replace(corner, values=values, **layers)
 
     def _crops(self, windows: Sequence[Window], run: Window) -> Arrays:
         return _of_blocks([_arrays(self.crop(window)) for window in windows[run[0]]])
@@ -198,10 +201,19 @@ def extent(image: Image | Vast) -> tuple[Window, int]:
     return tiles.bounds(image), int(count)
 
 
+def crop(image: Image | Vast, window: Window) -> Image:
+    return image.crop(window) if isinstance(image, Vast) else tiles.crop(image, window)
+
+
 def crops(image: Image | Vast, windows: Sequence[Window]) -> list[Image]:
     if isinstance(image, Vast):
         return image.crops(windows)
     return [tiles.crop(image, window) for window in windows]
+
+
+def layers_of(image: Image | Vast) -> dict[str, Array]:
+    """Return those of the first pixel, which tell what kinds an image has."""
+    return (image.corner if isinstance(image, Vast) else image).layers
 
 
 def glance_steps(shape: Sequence[int]) -> list[int]:
@@ -241,7 +253,7 @@ def _finite(image: Image) -> Image:
 
 
 def _arrays(image: Image) -> dict[str, Array]:
-    return {"values": image.values} | ({} if image.valid is None else {"valid": image.valid})
+    return {"values": image.values} | image.layers
 
 
 def _of_blocks(results: Sequence[Arrays]) -> Arrays:

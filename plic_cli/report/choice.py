@@ -8,7 +8,7 @@ from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.task import Row
 from plic_cli.batch.tasks.segment import SegmentTask
 from plic_cli.report.charts import Plot
-from plic_cli.settings import POTTS_METHODS, PUBLISHED_METHODS, Settings
+from plic_cli.settings import POTTS_METHODS, PUBLISHED_METHODS, STEERINGS, Settings
 
 REASONS = {
     "empty": "A class was left without pixels",
@@ -46,7 +46,7 @@ def other_ks(entry: Entry) -> list[int]:
 def fit_settings(record: Record) -> Settings:
     """Those that give a source's labels, and nothing more."""
     settings = SegmentTask.from_stored(record.settings).segmentation
-    return replace(settings.without_region(), probabilities=False)
+    return replace(settings.without_region(), probabilities=False, corrected=False, fractions=False)
 
 
 def verdict(entry: Entry, neighbours: Neighbours) -> str:
@@ -59,10 +59,12 @@ def verdict(entry: Entry, neighbours: Neighbours) -> str:
         why = f"it was corrected ({summary['correction']})"
     elif method == "model":
         why = "that is how many the model has"
+    elif method in STEERINGS:
+        why = f"that is how many --{method} gave"
     elif method not in POTTS_METHODS:
         why = f"{method} inferred that many"
     elif len(table) == 1:
-        why = "--k asked for that many"
+        why = "--k or --names asked for that many"
     elif method in PUBLISHED_METHODS:
         peaks = table[-1]["k"] > k
         why = f"{_criterion(method).upper()} {'first peaks' if peaks else 'is still rising'} there"

@@ -11,6 +11,7 @@ from plic_cli.batch.parts import budget
 from plic_cli.batch.parts.kept import Kept
 from plic_cli.batch.parts.progress import Progress
 from plic_cli.formats import read_labels
+from plic_cli.formats.sources import REAL_VALUED
 from plic_cli.model.grid import Grid, mosaic
 from tests.batch.helpers import table
 from tests.formats.helpers import save_map, save_series, save_zarr, scan
@@ -71,12 +72,30 @@ def film():
     return ["--probabilities"]
 
 
+def marked():
+    tifffile.imwrite("in/a.tif", values := scene(700, 900), compression="zlib")
+    marks = np.zeros(values.shape, "u2")
+    marks[250:270, 400:520] = np.where(values[250:270, 400:520] > 1150, 300, 2)
+    tifffile.imwrite("marks.tif", marks)
+    return ["--marks", "marks.tif", "--names", "a,b", "--roi", "b", "--fractions", "--corrected"]
+
+
+def with_atlas():
+    values = scene(40, 130, 150)
+    tifffile.imwrite("in/a.tif", values * np.linspace(0.8, 1.2, 150, dtype="f4"))
+    atlas = np.stack([values > 1150, values <= 1150], -1).astype("f4") + 0.2
+    tifffile.imwrite("atlas.tif", np.moveaxis(atlas, -1, 1), imagej=True)
+    return ["--priors", "atlas.tif", "--fractions", "--corrected"]
+
+
 def blank():
     tifffile.imwrite("in/a.tif", np.full((500, 600), 7, "u1"))
     return ["--probabilities"]
 
 
-@pytest.mark.parametrize("make", [a_map, slices, packed_nifti, series, film, blank])
+@pytest.mark.parametrize(
+    "make", [a_map, slices, packed_nifti, series, film, marked, with_atlas, blank]
+)
 def test_parts_give_what_the_whole_does(plic, in_parts, make):
     Path("in").mkdir()
     flags = make()
@@ -92,9 +111,9 @@ def test_parts_give_what_the_whole_does(plic, in_parts, make):
             assert float(ours[column] or 0) == pytest.approx(float(theirs[column] or 0), rel=1e-5)
     for theirs in Path("whole").rglob("*.*.*"):
         ours = Path("out", *theirs.parts[1:])
-        if ".probabilities." in theirs.name:
+        if any(f".{role}." in theirs.name for role in REAL_VALUED):
             planes = ([each.values for each in scan(path).images] for path in (ours, theirs))
-            np.testing.assert_allclose(*planes, atol=1e-6)
+            np.testing.assert_allclose(*planes, atol=1e-6, rtol=1e-5)
         elif ".labels." in theirs.name or ".roi." in theirs.name:
             np.testing.assert_array_equal(read_labels(ours), read_labels(theirs))
 

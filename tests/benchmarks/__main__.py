@@ -9,6 +9,7 @@ TOPICS = [
     "growth",
     "vast",
     "accuracy",
+    "teaching",
     "batch",
     "dirichlet",
     "measure",

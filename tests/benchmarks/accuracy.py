@@ -37,15 +37,21 @@ def _simulated(seeds):
         row(noise.__name__, *(f"{right:.0%}, {ari:.2f}" for right, ari in np.mean(scores, axis=0)))
 
 
-def _real(folder):
-    header("Image", "True K", "Chosen", "K chosen", "K given", "Best peer, K given")
-    scores = []
+def labelled(folder):
+    """Yield each case, its image, and its truth from 1, with 0 where that is unknown."""
     for case in csv.DictReader((folder / "cases.csv").read_text().splitlines()):
         (source,) = formats.find_sources([folder / case["image"]], named_outright=True)
         mask = folder / case["mask"] if case["mask"] else None
         (image,) = formats.open_scan(source, formats.ReadOptions(), mask=mask).images
         truth = formats.read_labels(folder / case["truth"]).astype(int)
         truth += case["zero_is_unlabelled"] != "true"
+        yield case, image, truth
+
+
+def _real(folder):
+    header("Image", "True K", "Chosen", "K chosen", "K given", "Best peer, K given")
+    scores = []
+    for case, image, truth in labelled(folder):
         free, told = (segment_image(image, Settings(k=k)) for k in (None, int(case["k"])))
         known = (truth > 0) & (free.labels > 0)
         scores.append([compare(r.labels[known], truth[known]).ari for r in (free, told)])

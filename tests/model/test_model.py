@@ -7,7 +7,8 @@ import pytest
 from plic_cli import segment
 from plic_cli.errors import UsageError
 from plic_cli.methods import study
-from plic_cli.model.model import VERSION, Model
+from plic_cli.model.model import Model
+from plic_cli.model.saving import VERSION
 from plic_cli.settings import Settings
 from plic_cli.types import Image
 from tests.fields import POTTS_METHODS, bands
@@ -82,3 +83,51 @@ def test_a_missing_part_is_named(name):
     del content[name]
     with pytest.raises(UsageError, match=f"it has no '{name}'"):
         Model.from_json(json.dumps(content))
+
+
+@pytest.fixture(scope="module")
+def saved():
+    values, truth = bands((100, 160), noise=8)
+    image, settings = Image(values.reshape(*truth.shape, 1), marks=truth.astype("u2")), Settings()
+    marked = {0: study.marked_sample(image, settings)}
+    return study.fit([study.sample(image, 1, settings)], settings, marked).to_json()
+
+
+def test_names_phi_and_the_layout_can_be_edited(saved):
+    content = json.loads(saved, parse_int=float, parse_float=float) | {"phi": 0.25}
+    content = json.loads(json.dumps(content).replace(".0,", ",").replace(".0]", "]"))
+    content["classes"][1]["name"] = "ore"
+    model = Model.from_json("\ufeff" + json.dumps(content, sort_keys=True))
+    result = segment(bands((100, 160), noise=8)[0], model=model, roi="ore")
+    assert (result.phi, result.names[2]) == (0.25, "ore")
+    assert np.array_equal(result.roi, result.labels == 2)
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda m: m["classes"][0].update(mean=[90]), "classes.mean was edited"),
+        (lambda m: m["classes"][0].update(label=7), "classes.label was edited"),
+        (lambda m: m["classes"][0].update(Name="a"), "classes.Name was added"),
+        (lambda m: m["classes"].reverse(), "was edited"),
+        (lambda m: m["classes"][0].update(name=3), "text in quotes"),
+        (lambda m: [each.update(name="a") for each in m["classes"]], "two classes are named a"),
+        (lambda m: m["looks"]["means"].pop(), "looks was edited"),
+        (lambda m: m.update(k=3), "k was edited"),
+        (lambda m: m.update(version=1), "version was edited"),
+        (lambda m: m.update(shading="yes"), "shading must be"),
+        (lambda m: m.pop("table"), "table was removed"),
+        (lambda m: m.pop("checksums"), "no 'checksums'"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_any_other_edit_is_refused_by_name(saved, edit, cause):
+    edit(content := json.loads(saved))
+    with pytest.raises(UsageError, match=cause):
+        Model.from_json(json.dumps(content))
+
+
+def test_a_model_of_the_first_version_takes_names():
+    content = json.loads(STORED)
+    content["classes"][2]["name"] = "bone"
+    assert Model.from_json(json.dumps(content)).names == ("", "", "bone")

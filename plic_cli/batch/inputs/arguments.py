@@ -36,6 +36,8 @@ class Inputs:
     """If only some are chosen, a group may lack the others."""
     companions: Mapping[str, Path] = field(default_factory=dict)
     """By option, such as "mask": one file for all images, or a folder with one for each."""
+    optional: tuple[str, ...] = ()
+    """Those of the options whose file an image may lack."""
 
     @cached_property
     def partners(self) -> dict[str, Partners]:

@@ -26,6 +26,10 @@ OWN_TAGS = (".labels", ".roi")
 """plic writes these in several formats, and any of them will do."""
 
 
+class UnpairedError(ImageError):
+    """An image has no file in the folder."""
+
+
 class Partners:
     """One file for all images, or a folder with a file for each under the image's name."""
 
@@ -51,7 +55,7 @@ class Partners:
                 return found
         if found := self._by_bids(self._path, names[0].name):
             return found
-        raise ImageError(f"the {self._role} folder has no {short} in any format")
+        raise UnpairedError(f"the {self._role} folder has no {short} in any format")
 
     def left_over(self) -> list[Path]:
         """The files that are named like those in use, but that no image asked for."""

@@ -81,7 +81,7 @@ class Walk:
         self._inputs, self._probes = inputs, probes
         self._visited = set(start.folder.parents if isinstance(start.folder, Path) else ())
         self._include, self._exclude = _Globs(inputs.include), _Globs(inputs.exclude)
-        self._companions = Companions(inputs.partners, start)
+        self._companions = Companions(inputs, start)
         self._helpers = {path.resolve() for path in inputs.companions.values()}
 
     def __iter__(self) -> Iterator[Item]:

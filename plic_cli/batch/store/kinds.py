@@ -40,9 +40,9 @@ SEGMENT = Kind(
     RESULT_SUFFIXES,
     {
         "summary.csv": "image,status,k,phi,method,labels,shape,channels,pixels,message,"
-        "read_as,neighbours,roi_pixels,roi_size,unit,sampled_k,edited,shading,gain,correction",
+        "read_as,neighbours,roi_pixels,roi_size,unit,sampled_k,edited,shading,gain,correction,shading_kind",
         "plic.csv": "image,k,phi,log_pl,plic,mmic,posterior,n,d,status,chosen",
-        "classes.csv": "image,label,channel,mean,sd,pixels,fraction,size,unit",
+        "classes.csv": "image,label,channel,mean,sd,pixels,fraction,size,unit,name,partial_size",
     },
 )
 

@@ -1,19 +1,22 @@
 """The task of `plic fit`: keep a small piece of each image, to fit one model to them all."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.task import Result, Task, Work
+from plic_cli.batch.tasks.segment import steered_scan
 from plic_cli.errors import ImageError
 from plic_cli.settings import Settings
 
 if TYPE_CHECKING:
+    from plic_cli.formats import Scan
     from plic_cli.types import Image
 
+SAMPLE, MARKED = ".sample.npz", ".marked.npz"
 Thing = TypeVar("Thing")
 
 
@@ -21,7 +24,7 @@ Thing = TypeVar("Thing")
 class SampleTask(Task):
     """Sources weigh the same, however many time points or slices each has."""
 
-    kind = Kind("sample", (".sample.npz",), {})
+    kind = Kind("sample", (SAMPLE, MARKED), {})
 
     segmentation: Settings
     sources: int
@@ -32,13 +35,19 @@ class SampleTask(Task):
     def part_bytes(self, name: str) -> int | None:
         return 2 if self.segmentation.suits_parts else None
 
+    def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
+        return steered_scan(scan, companions, self.segmentation)
+
     def run(self, work: Work) -> Iterator[Result]:
         from plic_cli.formats import Scan
         from plic_cli.methods import inputs, study
         from plic_cli.pipeline import confined
 
         scan, errors = work.scan, []
-        frames = evenly_spread(range(len(scan.images)), study.MOST_IMAGES // self.sources)
+        frames = evenly_spread(range(len(scan.images)), max(1, study.MOST_IMAGES // self.sources))
+        if len(frames) < len(scan.frames):
+            marked = (i for i, f in enumerate(scan.frames) if f.marks and f.marks(None).any())
+            frames = sorted({*frames, *evenly_spread([*marked], study.MOST_IMAGES)})
         for index in frames:
             (image,) = work.images(Scan([scan.frames[index]]))
             image = confined(image, self.segmentation, work.threads)[0]
@@ -49,7 +58,9 @@ class SampleTask(Task):
             except ImageError as error:  # a slice outside the mask has nothing to add
                 errors.append(error)
             else:
-                yield Result(work.name + scan.suffixes[index], {".sample.npz": _encode(sample)}, {})
+                parts = {SAMPLE: sample, MARKED: study.marked_sample(image, self.segmentation)}
+                files = {suffix: _encode(part) for suffix, part in parts.items() if part}
+                yield Result(work.name + scan.suffixes[index], files, {})
         if len(errors) == len(frames):
             raise errors[0]
 
@@ -74,6 +85,7 @@ def read_sample(path: Path) -> "Image":
             str(parts["unit"]),
             parts.get("edges"),
             bool(parts["calibrated"]),
+            parts.get("marks"),
         )
 
 

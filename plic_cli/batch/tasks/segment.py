@@ -1,6 +1,6 @@
 """The task of `plic segment`: label files, and rows for the three tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from pathlib import Path
@@ -73,12 +73,20 @@ class SegmentTask(Task):
 
     def part_bytes(self, name: str) -> int | None:
         settings, model = self.segmentation, load_model(self.model)
-        planes = settings.probabilities * (model.k if model else settings.ks[-1])
+        planes = (settings.probabilities + settings.fractions) * (
+            model.k if model else settings.ks[-1]
+        )
         needs_whole = self.exports or self._wishes(name) or not settings.suits_parts
         return None if needs_whole else 2 + 4 * planes
 
     def check(self) -> None:
-        load_model(self.model)
+        if model := load_model(self.model):
+            from plic_cli.methods.naming import check_names
+
+            check_names(self.segmentation, model)
+
+    def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
+        return steered_scan(scan, companions, self.segmentation)
 
     def run(self, work: Work) -> Iterator[Result]:
         from plic_cli.formats import result_files
@@ -129,7 +137,7 @@ class SegmentTask(Task):
             "status": "ok",
             "k": result.k,
             "phi": result.phi,
-            "method": self._method,
+            "method": self._method if self.model else result.steering or self._method,
             "shape": "x".join(map(str, result.labels.shape)),
             "channels": len(scan.channels),
             "pixels": sum(found.pixels for found in result.classes),
@@ -142,6 +150,7 @@ class SegmentTask(Task):
             "sampled_k": " ".join(f"K{k}={share:.9g}" for k, share in shares),
             "shading": result.shading_range,
             "gain": result.gain,
+            "shading_kind": result.shading_kind,
         }
 
 
@@ -167,6 +176,17 @@ def segment_scan(
         yield from [error] * len(images)
 
 
+def steered_scan(scan: "Scan", companions: Mapping[str, Path], settings: Settings) -> "Scan":
+    """The scan with its marks or priors."""
+    if not companions.keys() & {"marks", "priors"}:
+        return scan
+    from plic_cli.formats.steering import with_marks, with_priors
+
+    if "marks" in companions:
+        return with_marks(scan, companions["marks"], settings.names or ())
+    return with_priors(scan, companions["priors"])
+
+
 @lru_cache(1)
 def load_model(text: str | None) -> "Model | None":
     """Parsed once in each process."""
@@ -188,7 +208,8 @@ def _glance(images: "Sequence[Image | Vast]", index: int, result: "Segmentation"
 
 
 def _class_rows(scan: "Scan", result: "Segmentation", size: float, unit: str) -> Iterator[Row]:
-    for found in result.classes:
+    partial = result.partial_pixels
+    for place, found in enumerate(result.classes):
         for index, channel in enumerate(scan.channels):
             yield {
                 "label": found.label,
@@ -199,4 +220,6 @@ def _class_rows(scan: "Scan", result: "Segmentation", size: float, unit: str) ->
                 "fraction": found.fraction,
                 "size": found.pixels * size,
                 "unit": unit,
+                "name": result.names.get(found.label),
+                "partial_size": partial[place] * size if partial else None,
             }

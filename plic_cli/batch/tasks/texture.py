@@ -88,7 +88,9 @@ class TextureTask(Task):
             regions = found.roi.view("u1") if regions is None else regions * found.roi
         result = found if found and self.model else self._levels_within(image, regions, suffix)
         rows, lines = [], [MATRIX_HEADER]
-        for texture in textures(result.labels, result.k, self.distances, regions, len(names)):
+        for texture in textures(
+            result.labels, result.highest_label, self.distances, regions, len(names)
+        ):
             notes = (*scan.notes, *result.notes, *[NO_PAIRS] * (not texture.matrices))
             shared = {"status": "ok", "region": names[texture.region], "k": result.k}
             rows += [shared | row | {"message": "; ".join(notes)} for row in self._rows(texture)]

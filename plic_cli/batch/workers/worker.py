@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from plic_cli.formats import Scan
     from plic_cli.formats.scan import Frame
 
+IN_PARTS = {"mask", "marks", "priors"}
+"""The companions that can be read a window at a time."""
 _on_compiling: list[Callable[[], None]] = []
 """One for each job under way in this process."""
 
@@ -50,7 +52,8 @@ class Job:
         from plic_cli.formats import open_scan
 
         masks = (dict(self.item.companions).get(option) for option in ("mask", "edges"))
-        return open_scan(self.item.source, read, *(Path(path) if path else None for path in masks))
+        scan = open_scan(self.item.source, read, *(Path(path) if path else None for path in masks))
+        return self.task.laid_over(scan, {key: Path(path) for key, path in self.item.companions})
 
     def memory_for(self, frame: "Frame") -> int:
         """The bytes that the task needs for one whole image."""
@@ -153,7 +156,7 @@ def _opened(job: Job) -> Work:
     """The source, whole or in parts, unless it cannot fit in memory either way."""
     companions = {option: Path(path) for option, path in job.item.companions}
     limit = job.memory or job.read.max_memory
-    may_part = job.task.part_bytes(job.item.name) is not None and companions.keys() <= {"mask"}
+    may_part = job.task.part_bytes(job.item.name) is not None and companions.keys() <= IN_PARTS
     scan = job.open(
         replace(job.read, max_memory=sys.maxsize if job.task.streams or may_part else limit)
     )

@@ -1,5 +1,7 @@
 """Files with no grid of their own, which are drawn onto an image: GeoJSON, SEG and RTSTRUCT."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from plic_cli.errors import ImageError
@@ -23,20 +25,30 @@ def find_drawing(path: Path) -> Path | None:
     return drawings[0] if drawings else None
 
 
-def draw(path: Path, frame: Frame) -> Array:
+def draw(path: Path, frame: Frame, names: Sequence[str] = ()) -> Array:
     """The number of the shape that covers each of a frame's pixels, and 0 where none does.
 
     Where shapes overlap the smaller one shows, so that a lung does not hide its tumour.
+    Shapes that have a class's name get its place in `names`.
     """
     kind = _modality(path)
     with plain_errors(kind or ""):
         if kind == "GeoJSON":
             from plic_cli.formats.drawings.geojson import draw_geojson
 
-            return draw_geojson(path, frame)
+            return draw_geojson(path, frame, names)
         from plic_cli.formats.drawings.dicom import draw_dicom
 
         return draw_dicom(path, frame)
+
+
+def class_names(path: Path) -> set[str]:
+    """Those in a GeoJSON file. A faulty one has none here, and fails its image when it is drawn."""
+    from plic_cli.formats.drawings import geojson
+
+    with suppress(ImageError, OSError), plain_errors("GeoJSON"):
+        return geojson.class_names(path)
+    return set()
 
 
 def _modality(path: Path) -> str | None:

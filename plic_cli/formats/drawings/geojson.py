@@ -15,6 +15,7 @@ from rasterio import Env, features, warp
 from plic_cli.errors import ImageError
 from plic_cli.formats.colours import label_colours
 from plic_cli.formats.scan import Frame
+from plic_cli.settings import tidy_name
 from plic_cli.types import Array
 
 LONGITUDE_LATITUDE = "OGC:CRS84"
@@ -46,11 +47,18 @@ def geojson_bytes(labels: Array, frame: Frame, names: Sequence[str]) -> bytes:
     return ('{"type":"FeatureCollection","features":[\n' + ",\n".join(lines) + "\n]}\n").encode()
 
 
-def draw_geojson(path: Path, frame: Frame) -> Array:
-    """Each shape has its `label` or `class`. Names are numbered in the order of the alphabet."""
+def class_names(path: Path) -> set[str]:
+    """Those that a file's shapes have in place of numbers."""
+    shapes = [each for each in _features(json.loads(path.read_bytes())) if each.get("geometry")]
+    classes = (_class_of(each.get("properties") or {}) for each in shapes)
+    return {tidy_name(each) for each in classes if not each.isdecimal()}
+
+
+def draw_geojson(path: Path, frame: Frame, names: Sequence[str] = ()) -> Array:
+    """Each shape has its `label` or `class`. Names are numbered as given, or by the alphabet."""
     document = json.loads(path.read_bytes())
     shapes = [each for each in _features(document) if each.get("geometry")]
-    numbers = _numbers([_class_of(each.get("properties") or {}) for each in shapes])
+    numbers = _numbers([_class_of(each.get("properties") or {}) for each in shapes], names)
     labels = np.zeros(frame.shape, np.int32)
     slices = _as_slices(labels, frame)
     # A shape with no plane of its own is on every slice.
@@ -183,8 +191,15 @@ def _class_of(properties: Json) -> str:
     return str(next(each for each in given if each is not None)).strip().removesuffix(".0")
 
 
-def _numbers(classes: list[str]) -> list[int]:
+def _numbers(classes: list[str], names: Sequence[str]) -> list[int]:
     if all(each.isdecimal() and int(each) <= SAFE_LABEL for each in classes):
         return [int(each) for each in classes]
+    if names:
+        places = {name.casefold(): number for number, name in enumerate(names, 1)}
+        keys = [tidy_name(each).casefold() for each in classes]
+        for each in (each for each, key in zip(classes, keys, strict=True) if key not in places):
+            cause = "a shape has no class's name" if each.isdecimal() else f"--names lacks {each}"
+            raise ImageError(cause)
+        return [places[key] for key in keys]
     order = {name: number for number, name in enumerate(sorted(set(classes)), 1)}
     return [order[each] for each in classes]

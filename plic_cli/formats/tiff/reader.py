@@ -82,7 +82,9 @@ def _raster(stack: Stack, described: Description, paths: Sequence[Path], indices
 
         if (placed := open_raster(paths, "TIFF")).geo_tags:
             return placed
-    if page.samplesperpixel > 1 and "S" in page.axes and (alpha := _alpha_sample(page)):
+    # tifffile flags the last of four planes as opacity, though they be an atlas's probabilities.
+    may_be_clear = "S" in page.axes and not (indices and page.dtype and page.dtype.kind == "f")
+    if page.samplesperpixel > 1 and may_be_clear and (alpha := _alpha_sample(page)):
         raster = with_doubtful_alpha(raster, page.axes.index("S") - page.ndim, alpha)
     raster = with_microscope_tags(with_imagej_line(raster, tiff.imagej_metadata or {}), tiff)
     if is_gis:

@@ -1,0 +1,97 @@
+"""Blurs that keep to the valid pixels, and distances in the space of many filters.
+
+Arrays are flat, as in `rows`.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy import float32, uint64
+
+from plic_cli.engine import lattice
+from plic_cli.engine.field import Field
+from plic_cli.engine.jit import kernel
+from plic_cli.types import Array
+
+RUN = uint64(lattice.RUN)
+_FAR = float32(1e9)  # its fourth power is still finite
+
+
+def blur(field: Field, planes: Array, lags: Sequence[int], out: Array) -> None:
+    """Average with the pixels at each lag in turn, 1:2:1, and less where the spacing is wide."""
+    grid = field.lattice
+    steps = np.outer(lags, grid.strides).ravel().astype(uint64)
+    rates = np.tile(0.25 / grid.stretch**2, len(lags)).astype(float32)
+    spare = np.zeros((2, grid.size), float32)
+    for plane, target in zip(planes, out, strict=True):
+        for done, (step, rate) in enumerate(zip(steps, rates, strict=True), 1):
+            after = target if done == len(steps) else spare[done % 2]
+            _blur(plane, field.mass, field.runs, step, rate, after)
+            plane = after
+
+
+@kernel
+def _blur(plane: Array, mass: Array, runs: Array, step: uint64, rate: float32, out: Array) -> None:
+    for at in runs:
+        before, after = at - step, at + step
+        for x in range(RUN):
+            own = plane[at + x]
+            back = (plane[before + x] - own) * mass[before + x]
+            out[at + x] = own + rate * (back + (plane[after + x] - own) * mass[after + x])
+
+
+@kernel
+def changes(ours: Array, theirs: Array, mass: Array, runs: Array, step: uint64, out: Array) -> None:
+    """Add each pixel's mean absolute difference from the two at a step, over all planes."""
+    for c in range(len(ours)):
+        for at in runs:
+            before, after = at - step, at + step
+            for x in range(RUN):
+                own, back, ahead = ours[c, at + x], mass[before + x], mass[after + x]
+                total = abs(theirs[c, before + x] - own) * back
+                total += abs(theirs[c, after + x] - own) * ahead
+                out[at + x] += total / max(back + ahead, float32(1))
+
+
+@kernel
+def add_nearness(
+    planes: Array,
+    runs: Array,
+    owners: Array,
+    means: Array,
+    whiteners: Array,
+    floors: Array,
+    first: int,
+    cap: float32,
+    out: Array,
+) -> None:
+    """For each mean, add to its owner's plane (floor + squared distance) to the power of -4.
+
+    The planes after the `first` few can raise that sum at most `cap` times. The whiteners are
+    lower triangular.
+    """
+    gaps = np.empty((len(planes), lattice.RUN), float32)
+    along, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    most = np.empty(lattice.RUN, float32)
+    for at in runs:
+        for j in range(len(means)):
+            for x in range(RUN):
+                total[x] = floors[j]
+            for c in range(len(planes)):
+                mean, weight = means[j, c], whiteners[j, c, c]
+                for x in range(RUN):
+                    gaps[c, x] = planes[c, at + x] - mean
+                    along[x] = weight * gaps[c, x]
+                for d in range(c):
+                    weight = whiteners[j, c, d]
+                    for x in range(RUN):
+                        along[x] += weight * gaps[d, x]
+                for x in range(RUN):
+                    total[x] += along[x] * along[x]
+                if c == first - 1:
+                    for x in range(RUN):
+                        most[x] = min(cap * total[x], _FAR)
+            owner = owners[j]
+            for x in range(RUN):
+                square = min(total[x], most[x]) ** 2
+                out[owner, at + x] += float32(1) / (square * square)
