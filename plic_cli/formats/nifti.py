@@ -96,23 +96,22 @@ def write_nifti(file: IO[bytes], array: Windowed, frame: Frame) -> None:
     """
     source, count = frame.raster.nifti_header, len(frame.shape)
     classes = array.shape[:-count]
-    order = list(range(len(array.shape)))
-    is_x_first = source is not None or frame.axes.startswith("X")
-    sizes = frame.shape if is_x_first else frame.shape[::-1]
-    if is_x_first:
-        order[-count:] = order[: -count - 1 : -1]
+    # The frame's axes in the file's order, the fastest first.
+    axes = sorted(range(count), key=lambda i: "XYZ".find(frame.axes[i]) if source is None else i)
+    sizes = tuple(frame.shape[i] for i in axes)
+    order = [*range(len(classes)), *(len(classes) + i for i in reversed(axes))]
     if source is None:
         sizes = (*sizes, 1)[: 3 if classes else count]
     elif max(frame.spatial) < 3:  # a slice keeps its place among x, y and z
-        axes = range(3 if classes else min(3, len(source.get_data_shape())))
-        sizes = tuple(frame.raster.shape[i] if i in frame.spatial else 1 for i in axes)
+        kept = range(3 if classes else min(3, len(source.get_data_shape())))
+        sizes = tuple(frame.raster.shape[i] if i in frame.spatial else 1 for i in kept)
     is_wide = isinstance(source, _nib.Nifti2Header) or max(array.shape) > LONGEST_NIFTI1_AXIS
     header = (_nib.Nifti2Header if is_wide else _nib.Nifti1Header)()
     header.set_data_dtype(array.dtype)
     header.set_data_shape((*sizes, *classes))
     header["vox_offset"] = header.single_vox_offset
     if source is None:
-        _place(header, frame, 1 if is_x_first else -1)
+        _place(header, frame, axes)
     elif max(frame.spatial) < 3:
         _copy_geometry(header, source, frame)
     head = header.binaryblock.ljust(header.single_vox_offset, b"\0")
@@ -131,15 +130,14 @@ def _copy_geometry(header: Any, source: Any, frame: Frame) -> None:
         header[f"srow_{axis}"] = [*s_row[:3], s_row @ corner]
 
 
-def _place(header: Any, frame: Frame, turn: int) -> None:
-    """With a `turn` of -1, the frame's last axis is the file's first."""
+def _place(header: Any, frame: Frame, axes: list[int]) -> None:
     if frame.spacing:
         to_mm = METRES[frame.raster.unit] / METRES["mm"]
-        header["pixdim"][1 : len(frame.shape) + 1] = np.multiply(frame.spacing[::turn], to_mm)
+        header["pixdim"][1 : len(frame.shape) + 1] = np.take(frame.spacing, axes) * to_mm
         header.set_xyzt_units("mm")
     if (place := frame.placement) is None:
         return
-    steps = place.steps[::turn]
+    steps = place.steps[axes]
     if len(steps) == 2:
         normal = np.cross(steps[0], steps[1])
         steps = np.vstack([steps, normal / np.linalg.norm(normal)])

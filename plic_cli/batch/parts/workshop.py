@@ -15,6 +15,7 @@ from plic_cli.batch.parts.kept import Kept
 from plic_cli.batch.parts.progress import Progress
 from plic_cli.batch.store.folder import writing_to
 from plic_cli.formats import Scan
+from plic_cli.formats.addresses import forget
 from plic_cli.formats.scan import Frame
 from plic_cli.model.grid import Arrays, Window
 from plic_cli.model.vast import Vast
@@ -80,9 +81,10 @@ class _Parted:
     def image(self, window: Window) -> Image:
         if self._frame is None:
             shop = self._shop
-            scan = _reopened.get((shop.folder, shop.staging)) or shop.reopen()
-            _reopened.clear()
-            _reopened[shop.folder, shop.staging] = scan
+            if (scan := _reopened.get(key := (shop.folder, shop.staging))) is None:
+                forget()  # a cluster's worker may have heard of these objects in an earlier run
+                _reopened.clear()
+                scan = _reopened[key] = shop.reopen()
             self._frame = scan.frames[scan.suffixes.index(self._suffix)]
         return self._frame.image(window)
 
