@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.formats import ReadOptions
 from plic_cli.formats.contents import Content
@@ -36,7 +37,7 @@ class Work:
     scratch: Path
     """A folder for temporary files, on the disk of the results."""
     images: "Callable[[Scan], Sequence[Image | Vast]]" = attrgetter("images")
-    """Those of one position. They come in parts only to a task that has `part_bytes`."""
+    """Those of one position. They come in parts only to a task that has a `demand`."""
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,8 @@ class Task(ABC):
         """What it needs for each pixel, beyond what the default method does."""
         return 0
 
-    def part_bytes(self, name: str) -> int | None:
-        """What its results take for each pixel of a part. None if this source must be whole."""
+    def demand(self, name: str) -> Demand | None:
+        """What it makes of a source's parts. None if it needs that source's images whole."""
         return None
 
     def check(self) -> None:  # noqa: B027

@@ -6,8 +6,9 @@ from typing import IO, Any
 
 import numpy as np
 from mrcfile import utils
+from mrcfile.constants import MAP_ID, VOLUME_SPACEGROUP
+from mrcfile.dtypes import HEADER_DTYPE
 from mrcfile.mrcinterpreter import MrcInterpreter
-from mrcfile.mrcobject import MrcObject
 
 from plic_cli.formats.faults import damaged
 from plic_cli.formats.pieces import Windowed, slabs
@@ -52,13 +53,14 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
 def write_mrc(file: IO[bytes], array: Windowed, frame: Frame) -> None:
     """Of a whole volume, with its cell and origin and none of the source's text."""
-    source, blank = frame.raster.mrc_header, MrcObject()
-    blank._create_default_attributes()
-    header = blank.header
+    source, header = frame.raster.mrc_header, np.zeros((), HEADER_DTYPE).view(np.recarray)
+    header.map, header.machst = MAP_ID, utils.machine_stamp_from_byte_order("=")
+    header.nversion, header.ispg = 20140, VOLUME_SPACEGROUP
+    header.dmin, header.dmax, header.dmean, header.rms = 0, -1, -2, -1  # the mark of unknown ones
     for name in (*GEOMETRY, *STARTS):
         header[name] = source[name]
     header.nz, header.ny, header.nx = array.shape
-    header.mode, header.nlabl, header.label = utils.mode_from_dtype(array.dtype), 0, b""
+    header.mode = utils.mode_from_dtype(array.dtype)
     file.write(header.tobytes())
     for slab in slabs(array):
         file.write(slab.astype(utils.dtype_from_mode(header.mode), copy=False).data)

@@ -1,13 +1,7 @@
-"""Open a source with the reader that its first bytes call for."""
+"""Open a source with its masks, or a label file."""
 
-import hashlib
-import math
-import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,39 +13,14 @@ from plic_cli.formats.faults import about, plain_errors
 from plic_cli.formats.framing import cut_frames
 from plic_cli.formats.memory import PROCESS_BYTES, require_memory
 from plic_cli.formats.options import ReadOptions
-from plic_cli.formats.raster import Raster, upright
+from plic_cli.formats.readers import frames_of, rasters_of
 from plic_cli.formats.scan import Frame, Scan
-from plic_cli.formats.sides import KINDS_WITH_SIDES
-from plic_cli.formats.signatures import sniff
-from plic_cli.formats.sources import HEADERS, Source, source_at, unsupported_suffix
-from plic_cli.selection import Selection
+from plic_cli.formats.sources import Source, source_at
 from plic_cli.types import Array
 
 if TYPE_CHECKING:
     from plic_cli.formats.masks import Fitted
 
-READERS = {
-    "PNG": "png",
-    "TIFF": "tiff.reader",
-    "DICOM": "dicom.reader",
-    "NIfTI": "nifti",
-    "JPEG 2000": "jpeg2000",
-    "PNM": "pnm",
-    "JPEG": "pictures",
-    "BMP": "pictures",
-    "GIF": "pictures",
-    "WebP": "pictures",
-    "MGH": "mgh",
-    "MRC": "mrc",
-    "Zarr": "zarr.reader",
-    **HEADERS,
-    **dict.fromkeys(("CZI", "ND2", "LIF"), "vendors"),
-}
-"""Each module has `open_rasters(paths, indices)`; `indices` keeps a palette from being applied."""
-EXTRAS = {"Zarr": "zarr", "CZI": "bioio_czi", "ND2": "bioio_nd2", "LIF": "bioio_lif"}
-"""The modules that come only with the extra of their format's name."""
-MOST_PIXELS = 10**13
-"""Of one source. No scan comes near it, and a damaged header is refused at once."""
 AS_STORED = ReadOptions()
 
 
@@ -88,7 +57,7 @@ def open_scan(
 def estimate_memory(source: Source, options: ReadOptions = AS_STORED) -> int:
     """The bytes that a process needs for this source, from headers alone. This never raises."""
     try:
-        return _memory(_frames(source, options))
+        return _memory(frames_of(source, options))
     except ImageError:
         return PROCESS_BYTES
 
@@ -125,7 +94,7 @@ def read_labels(path: Path, like: Path | None = None, colours: bool = True) -> A
 
 def label_frames(path: Path, options: ReadOptions = AS_STORED) -> list[Frame]:
     """A label file's frames, whatever their size. A palette gives its indices."""
-    return cut_frames(_rasters(source_at(path), True), options)
+    return cut_frames(rasters_of(source_at(path), True), options)
 
 
 def _fitted(
@@ -145,7 +114,7 @@ def _fitted(
 
 def _mask_frames(source: Source, options: ReadOptions) -> list[Frame]:
     """--axes holds for a mask too, if that has the image's axes or those without the channels."""
-    rasters = _rasters(source, True, options.scratch)
+    rasters = rasters_of(source, True, options.scratch)
     count = sum(size > 1 for size in rasters[0].shape)
     choices = (options.axes, (options.axes or "").replace("C", ""))
     axes = next((axes for axes in choices if axes and len(axes) == count), None)
@@ -162,82 +131,10 @@ def _labels(frame: Frame) -> Array:
 
 
 def _frames_that_fit(source: Source, options: ReadOptions, indices: bool = False) -> list[Frame]:
-    frames = _frames(source, options, indices)
+    frames = frames_of(source, options, indices)
     require_memory(_memory(frames), options.max_memory)
     return frames
 
 
-def _frames(source: Source, options: ReadOptions, indices: bool = False) -> list[Frame]:
-    group, selection = options.group, options.selection
-    if group and any(group.fields(path.name) for path in source.paths):
-        from plic_cli.formats.joining import joined
-
-        # Members decide what is no data, since only they know their stored values.
-        each = ReadOptions(
-            axes=options.axes, selection=Selection(nodata=selection.nodata), scratch=options.scratch
-        )
-        rasters = [joined(source, group, selection, partial(_frames, options=each))]
-        options, selection = replace(options, axes=None), replace(selection, nodata=None)
-    else:
-        rasters = _rasters(source, indices, options.scratch)
-    if (pixels := sum(math.prod(raster.shape) for raster in rasters)) > MOST_PIXELS:
-        raise ImageError(f"it has {pixels:.3g} values, and plic's limit is {MOST_PIXELS:.0e}")
-    frames = cut_frames(rasters, options)
-    return frames if selection == Selection() else _selected(frames, selection, options)
-
-
-def _selected(frames: list[Frame], selection: Selection, options: ReadOptions) -> list[Frame]:
-    """Each frame is told its channels by number."""
-    chosen: dict[Raster, tuple[Raster, Selection]] = {}
-    for raster, frame in {frame.raster: frame for frame in frames}.items():
-        available = range(1, frame.channel_count + 1)
-        is_as_stored = len(raster.channel_numbers) == len(available)
-        numbers = selection.numbers(
-            raster.channel_numbers if is_as_stored else available, raster.channel_names
-        )
-        own = replace(selection, channels=tuple(map(str, numbers)))
-        if raster.narrowed and not options.axes:
-            with plain_errors(raster.format):
-                chosen[raster] = raster.narrowed(numbers, own.nodata), replace(own, nodata=None)
-        else:
-            chosen[raster] = raster, own
-    return [replace(f, raster=chosen[f.raster][0], selection=chosen[f.raster][1]) for f in frames]
-
-
 def _memory(frames: list[Frame]) -> int:
-    return max(frame.memory for frame in {frame.raster: frame for frame in frames}.values())
-
-
-def _rasters(source: Source, indices: bool, scratch: Path | None = None) -> list[Raster]:
-    path = source.paths[0]
-    with plain_errors():
-        kind = sniff(path)
-        if kind is None:
-            raise ImageError(_why_no_image(path))
-    _check_installed(kind)
-    reader = import_module(f"{__package__}.{READERS[kind]}")
-    with plain_errors(kind):
-        rasters: list[Raster] = reader.open_rasters(source.paths, indices)
-        if kind in KINDS_WITH_SIDES and len(source.paths) > 1 and not rasters[0].annotated:
-            from plic_cli.formats.gis.annotations import annotated
-
-            rasters = [annotated(raster, source.paths, kind) for raster in rasters]
-        rasters = rasters if isinstance(path, Path) else [replace(r, remote=True) for r in rasters]
-        if scratch and (unpacked := rasters[0].unpacked):
-            rasters = [unpacked(scratch / hashlib.sha256(os.fsencode(str(path))).hexdigest())]
-    # A map's place is that of the stored array, whatever the camera noted.
-    return [raster if raster.geo_tags else upright(raster) for raster in rasters]
-
-
-def _check_installed(kind: str) -> None:
-    if kind in EXTRAS and not find_spec(EXTRAS[kind]):
-        raise ImageError(f"{kind} needs another library: pip install 'plic-cli[{kind.lower()}]'")
-
-
-def _why_no_image(path: Path) -> str:
-    if path.stat().st_size == 0:
-        return "the file is empty"
-    if suffix := unsupported_suffix(path):
-        remedy = "unpack it" if suffix.count(".") > 1 else "convert to TIFF or NIfTI"
-        return f"{suffix} files are not supported; {remedy}"
-    return "not an image: its first bytes match no supported format"
+    return max(frame.memory for frame in Scan(frames).kinds)

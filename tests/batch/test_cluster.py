@@ -101,7 +101,7 @@ def test_a_result_that_never_comes_cannot_keep_the_process_alive():
 
 def test_a_large_image_s_parts_spread_over_the_cluster(plic):
     def make_all_large():
-        budget.LARGE, budget.SHARED_BYTES, budget.THREAD_BYTES = 0, 0, 1
+        budget.LARGE = budget.SHARED_BYTES = 0
         budget.PART_BYTES = 300_000
 
     def tasks_done(dask_worker):

@@ -24,9 +24,8 @@ def in_parts(monkeypatch):
     """Once called, makes every image large, with many parts, and lists those that are done."""
 
     def switch(part_bytes=600_000):
-        for name in ("LARGE", "SHARED_BYTES"):
+        for name in ("LARGE", "SHARED_BYTES", "SURVEYED", "LABELLED"):
             monkeypatch.setattr(budget, name, 0)
-        monkeypatch.setattr(budget, "THREAD_BYTES", 1)
         monkeypatch.setattr(budget, "PART_BYTES", part_bytes)
         monkeypatch.setattr("plic_cli.formats.pieces.PIECE_BYTES", 100_000)
         put, done = Kept.put, []
@@ -44,7 +43,7 @@ def scene(*shape):
 
 
 def a_map():
-    values = scene(1500, 1600).astype("f4")
+    values = scene(1500, 1550).astype("f4")
     values[:90] = values[700:800, 30:900] = np.nan
     save_map(Path("in/a.tif"), np.stack([values, 3000 - values / 2]), tiled=True)
     return ["--roi", "bright", "--smooth"]
@@ -68,7 +67,7 @@ def series():
 
 
 def film():
-    save_zarr(Path("in/a.zarr"), np.stack([scene(1, 2, 300, 310), 2 * scene(1, 2, 300, 310)]))
+    save_zarr(Path("in/a.zarr"), np.stack([scene(1, 2, 200, 310), 2 * scene(1, 2, 200, 310)]))
     return ["--probabilities"]
 
 

@@ -162,3 +162,11 @@ def test_a_vrt_is_one_image_with_the_files_that_it_draws_on(tmp_path, volume, rn
         scan(path)
     with pytest.raises(ImageError, match="a server or an archive"):
         scan(mosaic(path, "/vsizip/tiles.zip/0.tif"))
+
+
+def test_nifti_slices_stack_along_the_third_axis(tmp_path, volume):
+    for z, plane in enumerate(volume):
+        nibabel.save(nibabel.Nifti1Image(plane, np.eye(4)), tmp_path / f"{z}.nii")
+    files = write_results(tmp_path / "out", grouped(tmp_path, "{z}.nii"), volume % 3)
+    stacked = np.moveaxis(volume, 0, -1)
+    np.testing.assert_array_equal(nibabel.load(files[".labels.nii.gz"]).dataobj, stacked % 3)

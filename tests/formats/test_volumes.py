@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 
 import mrcfile
 import nibabel
@@ -134,6 +135,7 @@ def test_mrc_labels_keep_the_cell_and_the_origin(tmp_path, volume, name):
     assert (labels.GetSpacing(), labels.GetOrigin()) == ((5, 6, 8), (10, 20, 30))
     np.testing.assert_array_equal(SimpleITK.GetArrayFromImage(labels), volume % 3)
     assert b"Secret" not in result.read_bytes()
+    assert mrcfile.validate(result, io.StringIO())
     assert_refused_when_cut(path)
 
 

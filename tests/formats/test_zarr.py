@@ -90,6 +90,6 @@ def test_a_bare_array_needs_its_axes_named_if_they_are_in_doubt(tmp_path, values
 
 
 def test_a_missing_extra_is_named(tmp_path, values, monkeypatch):
-    monkeypatch.setattr("plic_cli.formats.opening.find_spec", lambda _: None)
+    monkeypatch.setattr("plic_cli.formats.readers.find_spec", lambda _: None)
     with pytest.raises(ImageError, match=r"pip install 'plic-cli\[zarr\]'"):
         scan(save_zarr(tmp_path / "a.zarr", values))

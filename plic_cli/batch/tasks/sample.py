@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.task import Result, Task, Work
 from plic_cli.batch.tasks.segment import steered_scan
@@ -32,8 +33,8 @@ class SampleTask(Task):
     def settings(self) -> dict[str, Any]:
         return asdict(self.segmentation) | {"sources": self.sources}
 
-    def part_bytes(self, name: str) -> int | None:
-        return 2 if self.segmentation.suits_parts else None
+    def demand(self, name: str) -> Demand | None:
+        return Demand() if self.segmentation.suits_parts else None
 
     def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
         return steered_scan(scan, companions, self.segmentation)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.corrections_file import Wish, covers, read_wishes, spelled
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.task import Result, Row, Task, Work
@@ -71,13 +72,12 @@ class SegmentTask(Task):
         model = load_model(self.model)
         return extra_bytes(self.segmentation, model.k if model else None, threads)
 
-    def part_bytes(self, name: str) -> int | None:
+    def demand(self, name: str) -> Demand | None:
         settings, model = self.segmentation, load_model(self.model)
-        planes = (settings.probabilities + settings.fractions) * (
-            model.k if model else settings.ks[-1]
-        )
-        needs_whole = self.exports or self._wishes(name) or not settings.suits_parts
-        return None if needs_whole else 2 + 4 * planes
+        if self.exports or self._wishes(name) or not settings.suits_parts:
+            return None
+        planes = settings.probabilities + settings.fractions
+        return Demand(model.k if model else settings.ks[-1], planes)
 
     def check(self) -> None:
         if model := load_model(self.model):

@@ -15,11 +15,11 @@ from plic_cli.batch.parts import budget
 from plic_cli.batch.store.folder import remove, writing_to
 from plic_cli.batch.store.records import Entry
 from plic_cli.batch.task import Task, Work
-from plic_cli.errors import PlicError, RunError
+from plic_cli.errors import ImageError, PlicError, RunError
 from plic_cli.formats import ReadOptions
 from plic_cli.formats.addresses import forget, is_address
 from plic_cli.formats.contents import save
-from plic_cli.formats.memory import PROCESS_BYTES, TRIFLING_BYTES, available_memory, require_memory
+from plic_cli.formats.memory import PROCESS_BYTES, available_memory, require_memory
 from plic_cli.settings import ALGORITHM
 
 if TYPE_CHECKING:
@@ -156,22 +156,25 @@ def _opened(job: Job) -> Work:
     """The source, whole or in parts, unless it cannot fit in memory either way."""
     companions = {option: Path(path) for option, path in job.item.companions}
     limit = job.memory or job.read.max_memory
-    may_part = job.task.part_bytes(job.item.name) is not None and companions.keys() <= IN_PARTS
+    demand = job.task.demand(job.item.name) if companions.keys() <= IN_PARTS else None
     scan = job.open(
-        replace(job.read, max_memory=sys.maxsize if job.task.streams or may_part else limit)
+        replace(job.read, max_memory=sys.maxsize if job.task.streams or demand else limit)
     )
     work, peak = Work(job.item.name, scan, companions, job.threads, job.staging), _peak(job, scan)
-    if job.memory:  # one that needs more than its share comes back when it can have all
-        require_memory(peak, limit)
     is_large = max(math.prod(frame.shape) for frame in scan.kinds) > budget.LARGE
-    is_trifling = peak < PROCESS_BYTES + TRIFLING_BYTES
-    if may_part and (is_large or (not is_trifling and peak > (limit or available_memory()))):
-        from plic_cli.batch.parts.planning import in_parts
+    try:
+        require_memory(peak, limit)
+    except ImageError:
+        # One that needs more than its share comes back when it can have all.
+        if job.memory or not demand or (limit or available_memory()) < budget.SHARED_BYTES:
+            raise
+        is_large = True
+    if not (demand and is_large):
+        return work
+    from plic_cli.batch.parts.planning import in_parts
 
-        if planned := in_parts(job, peak):
-            return replace(work, scan=planned[0], images=planned[1].images)
-    require_memory(peak, limit)
-    return work
+    scan, workshop = in_parts(job, demand)
+    return replace(work, scan=scan, images=workshop.images)
 
 
 def _peak(job: Job, scan: "Scan") -> int:
