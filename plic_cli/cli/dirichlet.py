@@ -23,7 +23,7 @@ dirichlet_options = together(
         help="Weight of a new class or a self-link.  [default: 1e-3 or 1e-8]",
     ),
     click.option("--beta", type=float, help="Prior counts over all bins.  [default: bins / 2]"),
-    click.option("--sweeps", type=int, metavar="N", help="Gibbs sweeps.  [default: 30 or 60]"),
+    click.option("--sweeps", type=int, metavar="N", help="Gibbs sweeps.  [default: 6, 30 or 60]"),
     click.option(
         "--lambda",
         "lambda_",

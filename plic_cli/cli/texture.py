@@ -57,7 +57,7 @@ def texture(
       plic texture samples/ --distance 1 --distance 4
       plic texture ct/ --roi lung --model study.json
     """
-    from plic_cli.batch.tasks.texture import TextureTask
+    from plic_cli.batch.tasks.haralick import TextureTask
     from plic_cli.cli.terminal import run_batch
 
     model, levels = take_model(options), take_levels(options)

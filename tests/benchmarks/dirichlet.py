@@ -10,8 +10,8 @@ from sklearn.cluster import KMeans, MeanShift
 
 import plic_cli
 from plic_cli.engine.dirichlet.centres import group_histograms
+from plic_cli.engine.dirichlet.ddcrp import sample_shared_tables, sample_tables
 from plic_cli.engine.dirichlet.mixture import sample_mixture
-from plic_cli.engine.dirichlet.restaurant import sample_shared_tables, sample_tables
 from plic_cli.engine.scaling import Scaling
 from plic_cli.measure.agreement import compare
 from plic_cli.methods.dirichlet.plan import Plan
@@ -45,12 +45,12 @@ def speed(quick):
     for name, each in times.items():
         row(name, *(f"{1e9 * t:.0f}" for t in each), f"{each[-1] / each[0]:.2f}")
 
-    picture = cells(256, rng)
+    picture = cells(sides[-1], rng)
     whole = {
         method: timed(partial(plic_cli.segment, picture, method=method))[0]
         for method in ("plic", "dp-mrf", "ddcrp", "rddcrp")
     }
-    header("Whole method, 256 x 256", "Seconds", "Over the default method")
+    header(f"Whole method, {sides[-1]} x {sides[-1]}", "Seconds", "Over the default method")
     for method, seconds in whole.items():
         row(method, f"{seconds:.3f}", f"{seconds / whole['plic']:.1f}")
 
@@ -96,9 +96,9 @@ def brains(folder, quick):
             row(name, f"{k:.1f}", f"{whole:.1%}", f"{inside:.1%}", f"{ari:.2f}", f"{changes:.2f}")
 
     published = partial(ours, method="dp-mrf", preset="published")
-    alphas, pulls = (1e-11, 1e-7, 1e-4, 1), (0, 1, 2, 5)
+    alphas, couplings = (1e-11, 1e-7, 1e-4, 1), (0, 1, 2, 5)
     report("Published, alpha", {f"{a:g}": partial(published, alpha=a) for a in alphas})
-    report("Published, lambda", {pull: partial(published, lambda_=pull) for pull in pulls})
+    report("Published, lambda", {c: partial(published, lambda_=c) for c in couplings})
     methods = {}
     for method in ("dp", "dp-mrf", "rddcrp"):
         methods[f"`{method} --no-finish`"] = partial(ours, method=method, finish=False)

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from numpy.random import Generator
 
-from plic_cli.engine.dirichlet.model import (
+from plic_cli.engine.dirichlet.chains import (
     MOST_SAMPLED,
     NEGLIGIBLE,
     Chain,
@@ -48,7 +48,8 @@ def sample_mixture(
     k = np.empty(sweeps, np.int32)
     numbers = (float(data.prior), float(data.temper), math.log(alpha), float(coupling))
     _sweep(data.counts, graph, start.astype(np.uint8), numbers, rng, slots, names, k)
-    # A slot is used again after its class dies, but a name never is: the mode is over names.
+    # A class's slot is reused once it empties, so two classes may have held one. Each also has a
+    # name that no other ever gets, and the mode is taken over those.
     names = renumber(names.ravel()).reshape(names.shape)
     mode = np.empty(len(start), np.int32)
     _mode(slots, names, np.zeros(names.max() + 1, np.int32), mode)
@@ -56,7 +57,9 @@ def sample_mixture(
 
 
 @helper
-def _draw_shares(counts: Array, prior: float, temper: float, rng: Generator, out: Array) -> None:
+def _draw_log_probabilities(
+    counts: Array, prior: float, temper: float, rng: Generator, out: Array
+) -> None:
     """Draw bin probabilities from their Dirichlet posterior, as tempered logarithms."""
     peak = -math.inf
     for b in range(len(out)):
@@ -73,6 +76,7 @@ def _draw_shares(counts: Array, prior: float, temper: float, rng: Generator, out
 
 @helper
 def _log_evidence(counts: Array, prior: float, temper: float) -> float:
+    """Return the log Dirichlet-multinomial probability of counts in a class of their own."""
     evidence, total = 0.0, 0.0
     for count in counts:
         if count:
@@ -121,7 +125,7 @@ def _sweep(
     members = np.zeros(most, np.int64)
     name = np.zeros(most, np.int64)
     pooled = np.zeros((most, bins))
-    log_share = np.zeros((most, bins), np.float32)
+    log_theta = np.zeros((most, bins), np.float32)
     site = np.zeros(bins, np.float32)
     weight, odds = np.zeros(most + 1), np.zeros(most + 1)  # by class, then for a newborn
     log_birth = np.zeros(sites)
@@ -140,7 +144,7 @@ def _sweep(
             end -= 1
         for c in range(end):
             if members[c]:
-                _draw_shares(pooled[c], prior, temper, rng, log_share[c])
+                _draw_log_probabilities(pooled[c], prior, temper, rng, log_theta[c])
 
         for i in range(sites):
             old = slot[i]
@@ -150,7 +154,7 @@ def _sweep(
             for c in range(end):
                 fit = np.float32(0)
                 for b in range(bins):
-                    fit += site[b] * log_share[c, b]
+                    fit += site[b] * log_theta[c, b]
                 odds[c] = fit
             for link in range(starts[i], starts[i + 1]):
                 odds[slot[targets[link]]] += coupling
@@ -166,7 +170,7 @@ def _sweep(
                 new, end = free, max(end, free + 1)
                 name[new] = born
                 born += 1
-                _draw_shares(counts[i], prior, temper, rng, log_share[new])
+                _draw_log_probabilities(counts[i], prior, temper, rng, log_theta[new])
             members[new] += 1
             if new != old:
                 slot[i] = new
@@ -187,6 +191,7 @@ def _sweep(
 
 @kernel
 def _mode(slots: Array, names: Array, votes: Array, mode: Array) -> None:
+    """Find each site's most frequent class over the kept sweeps. `votes` is zeros, by name."""
     for i in range(len(mode)):
         lead = 0
         for sweep in range(len(slots)):

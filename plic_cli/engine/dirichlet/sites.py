@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from plic_cli.engine.dirichlet.model import Graph
+from plic_cli.engine.dirichlet.chains import Graph
 from plic_cli.engine.jit import kernel
 from plic_cli.errors import ImageError
 from plic_cli.types import Array

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.engine.dirichlet.model import MOST_SAMPLED, Chain
+from plic_cli.engine.dirichlet.chains import MOST_SAMPLED, Chain
 from plic_cli.engine.scaling import Scaling
 from plic_cli.errors import ImageError
 from plic_cli.methods import default
@@ -91,7 +91,7 @@ def _by_pixel(
     image: Image, settings: Settings, threads: int, features: Features, classes: Array
 ) -> Array:
     if settings.features == "texture":
-        from plic_cli.methods.dirichlet.texture import finish_textures
+        from plic_cli.methods.dirichlet.texture_finish import finish_textures
 
         return finish_textures(features, classes, settings.kmax)
     survey = Survey.of(image)

@@ -12,6 +12,9 @@ MOST_SITES = {"intensity": 1 << 19, "texture": 1 << 17}
 """The default mesh widens to stay near this, which bounds the samplers' time and memory."""
 COLOUR_BINS = 32
 """Learnt colours have several dimensions to cover."""
+STARTING_SWEEPS = 6
+"""For ddcrp and rddcrp, where the finish takes only the classes' means. Those settle long before
+the borders do, and the finish draws the borders anew."""
 SITES_PER_RADIUS = {2: 3, 3: 2}
 """By dimension, for textures. Closer sites would repeat their neighbours' wide windows."""
 
@@ -38,12 +41,14 @@ class Plan:
     margin: float | None = 0.5
     """How far the grey bins reach past the bulk of the values; see `code_values`."""
     tempered: bool = True
+    """Whether counts are scaled down, so that a pixel in several windows counts once in all."""
     start: int = 12
     """Classes to start from. The samplers lose spare classes far sooner than they find new ones."""
     kept_share: float = 1 / 3
     """The mode is taken over this last part of the sweeps."""
     log_rho: float = -5.0
-    """What each table costs in ddcrp. Alpha cannot limit them, as two sites may link mutually."""
+    """The log of a prior factor for each table in ddcrp. Alpha alone cannot limit the tables: two
+    sites that link to each other make one without any self-link."""
 
     @classmethod
     def of(cls, image: Image, settings: Settings, planes: int) -> "Plan":
@@ -55,7 +60,8 @@ class Plan:
         dimensions = len(image.shape)
         plan = cls(bins=COLOUR_BINS) if planes > 1 else cls()
         if settings.method in ("ddcrp", "rddcrp"):
-            plan = replace(plan, alpha=1e-8, sweeps=60)
+            means_only = settings.finish is not False and settings.features != "texture"
+            plan = replace(plan, alpha=1e-8, sweeps=STARTING_SWEEPS if means_only else 60)
         if settings.preset:
             return replace(PUBLISHED, **given)
         if settings.features == "texture":
@@ -69,7 +75,8 @@ class Plan:
         most = math.inf if settings.mesh else MOST_SITES[plan.features]
         while pixels / math.prod(by_axis(image, mesh, 1)) > most:
             mesh += 1
-        # Windows cover their cells. Those of textures also hold several, which the finish needs.
+        # A wider mesh needs wider windows, or pixels between them would go uncounted. The finish
+        # for textures also needs several cells in a window, to place borders within it.
         least = mesh * SITES_PER_RADIUS[dimensions] if plan.features == "texture" else mesh // 2
         return replace(replace(plan, mesh=mesh, radius=max(plan.radius, least)), **given)
 

@@ -8,7 +8,7 @@ from numpy.random import Generator
 from scipy import ndimage
 
 from plic_cli.engine.dirichlet.centres import draw_sample, fit_centres
-from plic_cli.engine.dirichlet.model import Histograms, renumber
+from plic_cli.engine.dirichlet.chains import Histograms, renumber
 from plic_cli.engine.dirichlet.sites import Coding
 from plic_cli.engine.lloyd import nearest
 from plic_cli.engine.ward import merging_cost
@@ -21,8 +21,8 @@ SPECK = 9
 
 
 def group_tables(data: Histograms, tables: Array, rng: Generator) -> Array:
-    """Give like tables one class from 0, so that they share what is learnt about their pixels."""
-    roots = np.exp(data.log_shares(tables).T / 2)
+    """Give similar tables one class from 0, so that the finish pools their pixels."""
+    roots = np.exp(data.log_probabilities(tables).T / 2)
     centres = fit_centres(roots[:, tables[draw_sample(len(tables), rng)]], TABLE_GROUPS, rng)
     return renumber(nearest(roots, centres)[0][tables])
 
@@ -41,19 +41,20 @@ def cut_into_regions(labels: Array, edges: Array | None) -> Array:
 
 
 def merge_touching(regions: Array, codings: Sequence[Coding], most: int) -> Array:
-    """Merge the likest regions that touch, until `most` are left or no two touch."""
+    """Merge the most similar regions that touch, until `most` are left or no two touch."""
     count = int(regions.max())
     if count <= most:
         return regions
     tallies = [np.zeros((count + 1, coding.bins + 1)) for coding in codings]
     for tally, coding in zip(tallies, codings, strict=True):
         np.add.at(tally, (regions, coding.codes), 1)
-    counts, heir = np.hstack(tallies), np.arange(count + 1, dtype=np.int32)
+    counts, parent = np.hstack(tallies), np.arange(count + 1, dtype=np.int32)
 
-    def survivor(region: int) -> int:
-        while heir[region] != region:
-            heir[region] = heir[heir[region]]
-            region = int(heir[region])
+    def find(region: int) -> int:
+        """Return the region that one has been merged into: union-find, with path halving."""
+        while parent[region] != region:
+            parent[region] = parent[parent[region]]
+            region = int(parent[region])
         return region
 
     def cost(a: int, b: int) -> float:
@@ -64,14 +65,14 @@ def merge_touching(regions: Array, codings: Sequence[Coding], most: int) -> Arra
     queue = sorted((cost(a, b), a, b) for a, b in _touching(regions).tolist())
     while queue and count > most:
         known, a, b = heapq.heappop(queue)
-        a, b = survivor(a), survivor(b)
+        a, b = find(a), find(b)
         if a != b and (now := cost(a, b)) > known:  # one of them has grown since
             heapq.heappush(queue, (now, a, b))
         elif a != b:
-            heir[b] = a
+            parent[b] = a
             counts[a] += counts[b]
             count -= 1
-    numbers = np.unique([survivor(region) for region in range(len(heir))], return_inverse=True)[1]
+    numbers = np.unique([find(region) for region in range(len(parent))], return_inverse=True)[1]
     return np.asarray(numbers.astype(np.int32)[regions])
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.random import Generator
 
 from plic_cli.engine.dirichlet.centres import group_histograms
+from plic_cli.engine.dirichlet.chains import Chain, Histograms, renumber
 from plic_cli.engine.dirichlet.coding import code_values
+from plic_cli.engine.dirichlet.ddcrp import sample_shared_tables, sample_tables
 from plic_cli.engine.dirichlet.mixture import sample_mixture
-from plic_cli.engine.dirichlet.model import Chain, Histograms, renumber
-from plic_cli.engine.dirichlet.restaurant import sample_shared_tables, sample_tables
 from plic_cli.engine.dirichlet.sites import Coding, Sites, extend
 from plic_cli.engine.scaling import Scaling
 from plic_cli.methods.dirichlet.plan import Plan, by_axis
@@ -21,7 +21,7 @@ HALF_A_COUNT = 0.5
 MOST_KEPT = 50
 """The most sweeps that a mode is taken over; each costs a byte for every site."""
 PATTERN_PIXELS = 2
-"""The pixels that one pattern code speaks for, as neighbours mostly share theirs."""
+"""Neighbours mostly share their pattern codes, so this many pixels count as one observation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +83,6 @@ def keep_largest(data: Histograms, classes: Array, most: int) -> Array:
     if len(sizes) <= most:
         return classes
     kept = np.argsort(-sizes, kind="stable")[:most]
-    heirs = (data.pooled(classes) @ data.log_shares(classes)[kept].T).argmax(1)
-    heirs[kept] = np.arange(most)
-    return np.asarray(heirs[classes])
+    successor = (data.pooled(classes) @ data.log_probabilities(classes)[kept].T).argmax(1)
+    successor[kept] = np.arange(most)
+    return np.asarray(successor[classes])

@@ -8,10 +8,10 @@ from math import exp, lgamma, log, prod
 import numpy as np
 import pytest
 
-from plic_cli.engine.dirichlet import restaurant
+from plic_cli.engine.dirichlet import ddcrp
+from plic_cli.engine.dirichlet.chains import Histograms
+from plic_cli.engine.dirichlet.ddcrp import sample_shared_tables, sample_tables
 from plic_cli.engine.dirichlet.mixture import sample_mixture
-from plic_cli.engine.dirichlet.model import Histograms
-from plic_cli.engine.dirichlet.restaurant import sample_shared_tables, sample_tables
 from plic_cli.engine.dirichlet.sites import Sites, extend
 
 COUNTS = np.array([[3, 1, 0], [2, 1, 1], [0, 1, 3], [2, 2, 0], [1, 1, 2], [0, 0, 4]], np.uint16)
@@ -144,7 +144,7 @@ def test_shared_tables(rng, decay, most):
 
 
 def test_rationing_far_moves_keeps_the_posterior(monkeypatch, rng):
-    monkeypatch.setattr(restaurant, "NEAR", 0.3)  # on so small a grid, no move is far otherwise
+    monkeypatch.setattr(ddcrp, "NEAR", 0.3)  # on so small a grid, no move is far otherwise
     data, options = Histograms(COUNTS, PRIOR), {"alpha": ALPHA, "sweeps": SWEEPS, "keep": SWEEPS}
     chain = sample_tables(data, GRID, rng, log_rho=log(0.2), **options)
     assert total_variation(chain, posterior(table_prior(rho=0.2))) < 0.02
@@ -158,7 +158,7 @@ def test_counts_past_the_look_up_table_give_the_same_chain(monkeypatch):
         return sample_tables(data, GRID, rng, alpha=ALPHA, sweeps=500, keep=500).slots
 
     tabulated = run()
-    monkeypatch.setattr(restaurant, "TABULATED", 1)
+    monkeypatch.setattr(ddcrp, "TABULATED", 1)
     assert np.array_equal(run(), tabulated)
 
 

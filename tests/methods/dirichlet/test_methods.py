@@ -6,7 +6,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from plic_cli.engine.dirichlet.sites import Sites
 from plic_cli.errors import ImageError, UsageError
-from plic_cli.methods.dirichlet import plan, texture
+from plic_cli.methods.dirichlet import plan, texture_finish
 from plic_cli.methods.dirichlet.plan import Plan
 from plic_cli.pipeline import segment_image
 from plic_cli.settings import DIRICHLET_METHODS, Settings
@@ -184,6 +184,23 @@ def test_settings_that_would_be_ignored_or_make_no_sense_are_refused(settings, c
 def test_slabs_leave_no_seams_in_texture_labels(monkeypatch):
     sites = Sites.cover(np.ones((50, 21), bool), (4, 3))
     scores = np.random.default_rng(0).random((3, *sites.present.shape), np.float32)
-    whole = texture._best_by_pixel(sites, scores)
-    monkeypatch.setattr(texture, "SLAB", 200)
-    assert np.array_equal(texture._best_by_pixel(sites, scores), whole)
+    whole = texture_finish._best_by_pixel(sites, scores)
+    monkeypatch.setattr(texture_finish, "SLAB", 200)
+    assert np.array_equal(texture_finish._best_by_pixel(sites, scores), whole)
+
+
+@pytest.mark.parametrize("method", ["ddcrp", "rddcrp"])
+def test_the_finish_needs_no_long_chain(method):
+    truth = np.add.outer(np.arange(96) // 48, np.arange(96) // 32)
+    picture = 3 * truth + np.random.default_rng(0).normal(size=truth.shape)
+    short, long = (run(picture, method=method, sweeps=sweeps) for sweeps in (None, 60))
+    assert short.k == long.k >= 4
+    assert np.mean(short.labels == long.labels) > 0.99
+
+
+def test_a_thousand_regions_are_scored_on_fewer_pixels():
+    squares = np.add.outer(np.arange(256) // 8, np.arange(256) // 8) % 2
+    picture = 20 * squares + np.random.default_rng(0).normal(size=squares.shape)
+    result = run(picture, method="ddcrp")
+    assert result.k == 1024
+    assert 4096 < result.table[0].n < picture.size / 4

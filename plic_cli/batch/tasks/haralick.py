@@ -16,7 +16,7 @@ from plic_cli.settings import Levels, Settings
 
 if TYPE_CHECKING:
     from plic_cli.formats import Scan
-    from plic_cli.measure.texture import Texture
+    from plic_cli.measure.region_textures import Texture
     from plic_cli.types import Array, Image, Segmentation
 
 MATRIX_HEADER = "region,distance,direction,i,j,count\n"
@@ -81,7 +81,7 @@ class TextureTask(Task):
         regions: "Array | None",
         names: Sequence[object],
     ) -> Result:
-        from plic_cli.measure.texture import textures
+        from plic_cli.measure.region_textures import textures
 
         image, suffix = scan.images[index], scan.suffixes[index]
         if found and found.roi is not None:
@@ -111,7 +111,7 @@ class TextureTask(Task):
         return levels_of(image, self.levels, is_frame=bool(suffix))
 
     def _rows(self, texture: "Texture") -> Iterator[Row]:
-        from plic_cli.measure.texture import averaged
+        from plic_cli.measure.region_textures import averaged
 
         features = texture.features()
         pairs = {step: int(counts.sum()) // 2 for step, counts in texture.matrices.items()}

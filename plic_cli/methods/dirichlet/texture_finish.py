@@ -12,7 +12,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter, uniform_filter
 
 from plic_cli.engine.dirichlet.centres import CHUNK
-from plic_cli.engine.dirichlet.model import Histograms, renumber
+from plic_cli.engine.dirichlet.chains import Histograms, renumber
 from plic_cli.engine.dirichlet.sites import Sites
 from plic_cli.methods.dirichlet.sampling import Features, keep_largest
 from plic_cli.types import Array
@@ -25,12 +25,13 @@ single normal distribution in half already leaves its halves 2.7 such deviations
 FEW_PAIRS = 20
 """Too few pairs of neighbouring windows to measure a variance by."""
 WORST_FIT = 0.5
-"""Nats a code. A cell's case against a class stops here, or a border would shift into the plainer
-texture, whose model is the more surprised by the other."""
-COHESION = 0.4
-"""Nats a code that a cell gains by agreeing with all around it."""
-EVIDENCE_REACH, COHESION_REACH = 0.22, 0.43
-"""The deviations, in window widths, of the Gaussians that gather fit and agreement."""
+"""The most, in nats for each code, by which a class's log likelihood may trail the best in a cell.
+A plain texture's model gives a busy one a very low likelihood, so without this floor the borders
+would shift into the plainer texture."""
+COUPLING = 0.4
+"""The Potts coupling: what a cell gains, in nats for each code, if all around it agree."""
+EVIDENCE_REACH, COUPLING_REACH = 0.22, 0.43
+"""The deviations, in window widths, of the Gaussians that smooth fit and agreement."""
 ROUNDS, STEPS = 2, 3
 """Classes are estimated anew in each round, and borders move in each of its steps."""
 SLAB = 1 << 22
@@ -68,8 +69,8 @@ class _Cells:
             fit = self._fit(classes)
             evidence = self._gather(np.maximum(fit - fit.max(0), -WORST_FIT), EVIDENCE_REACH)
             for _ in range(STEPS):
-                agreement = self._gather(self._members(classes, len(fit)), COHESION_REACH)
-                scores = evidence + COHESION * agreement
+                agreement = self._gather(self._members(classes, len(fit)), COUPLING_REACH)
+                scores = evidence + COUPLING * agreement
                 classes = scores.argmax(0)[self.sites.present]
             scores, classes = scores[np.unique(classes)], renumber(classes)
         return classes, scores
@@ -121,9 +122,11 @@ class _Cells:
 
     def _fit(self, classes: Array) -> Array:
         """Each class's mean log probability of each cell's codes, as (classes, *grid)."""
-        log_shares, counts = self.data.log_shares(classes), self.data.counts
+        log_probabilities, counts = self.data.log_probabilities(classes), self.data.counts
         chunks = (c.astype(np.float32) for c in np.array_split(counts, 1 + len(counts) // CHUNK))
-        fits = np.hstack([log_shares @ chunk.T / np.maximum(chunk.sum(1), 1) for chunk in chunks])
+        fits = np.hstack(
+            [log_probabilities @ chunk.T / np.maximum(chunk.sum(1), 1) for chunk in chunks]
+        )
         return np.stack([self.sites.on_grid(fit) for fit in fits])
 
     def _members(self, classes: Array, k: int) -> Array:

@@ -1,16 +1,19 @@
 """The distance-dependent Chinese restaurant process, and its regional form.
 
-Every site links to itself, with weight alpha, or to a site nearby. Sites joined by links form a
-table. In the plain process each table has its own histogram; in the regional one, tables share
-classes through a second restaurant process.
+Every site (the literature's customer) links to itself, with weight alpha, or to a site nearby.
+Sites joined by links form a table. In ddcrp each table has its own multinomial; in rddcrp, tables
+share classes through a second restaurant process. The multinomials are integrated out.
 
-A Gibbs step cuts one site's link, which frees its *party*: itself and all whose links lead to it.
-To find the party at once, each table is kept as a tree whose nodes hold their subtree's size and
-counts. A site's parent is its link, except at the root, whose link closes the table's one cycle.
+Each table is kept as a tree whose nodes hold their subtree's size and counts. A site's parent is
+its link, except at the root, whose link closes the table's one cycle. A Gibbs step cuts one site's
+link, which frees its subtree, and draws a new link j with probability proportional to
+
+    weight(j) · p(the subtree's counts | those of j's table or class)   if j is outside the subtree,
+    weight(j) · p(the subtree's counts as a table alone)                if j is inside it.
 
 Moving a link within its table updates the counts along the tree's path from the old end to the new.
 Such paths lengthen with the table, so the longer one is, the more seldom the move is made. That
-chance is the same for the move back, which keeps the posterior exact.
+chance is the same for the move back, so detailed balance holds.
 """
 
 import math
@@ -19,7 +22,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from plic_cli.engine.dirichlet.model import MOST_SAMPLED, NEGLIGIBLE, Chain, Graph, Histograms
+from plic_cli.engine.dirichlet.chains import MOST_SAMPLED, NEGLIGIBLE, Chain, Graph, Histograms
 from plic_cli.engine.jit import helper, kernel
 from plic_cli.errors import ImageError
 from plic_cli.types import Array
@@ -50,11 +53,12 @@ class _Likelihood(NamedTuple):
 
 class _Classes(NamedTuple):
     gamma: float
-    seated: Array
+    tables_in: Array
     """The tables in each class."""
     fit: Array
-    """The log probability of the current party in each."""
+    """The log probability of the current subtree in each."""
     cumulative: Array
+    """The running total of the weights with which it would choose each, and then a new one."""
 
 
 def sample_tables(
@@ -124,18 +128,19 @@ def _log_gamma(x: float) -> float:
 
 @helper
 def _log_predictive(
-    sums: Array, host: int, inside: bool, party: Array, model: _Likelihood
+    sums: Array, host: int, inside: bool, subtree: Array, model: _Likelihood
 ) -> float:
-    """Return the log probability of a party's counts, given those in row `host`.
+    """Return the log probability of a subtree's counts, given those in row `host`.
 
-    `inside` says that the host's counts still include the party's. The party is a list of
-    (column, count) for its non-zero columns, and ends with its total.
+    This is the Dirichlet-multinomial's ratio of gamma functions. `inside` says that the host's
+    counts still include the subtree's. `subtree` lists (column, count) for its non-zero columns,
+    and ends with its total.
     """
     prior, temper, log_gammas = model
     bins = sums.shape[1] - 1
-    result, n = 0.0, np.uint64(0)  # unsigned indices spare numba its test for negative ones
+    result, n = 0.0, np.uint64(0)  # unsigned indices unused numba its test for negative ones
     while True:
-        column, count = party[n, 0], party[n, 1]
+        column, count = subtree[n, 0], subtree[n, 1]
         low = np.uint32(sums[np.uint32(host), column] - inside * count)
         last = np.uint64(column == bins)
         if low + count < np.uint64(log_gammas.shape[1]):
@@ -157,7 +162,7 @@ def _add_row(sums: Array, target: int, source: int, sign: int) -> None:
 
 @helper
 def _descends(forest: _Forest, site: int, ancestor: int) -> bool:
-    """Subtrees grow towards the root, so the climb ends at the ancestor's size."""
+    """Whether a site is in another's subtree. Sizes rise along the climb, and so end it."""
     parent, size, _ = forest
     while size[site] < size[ancestor] and parent[site] != NONE:
         site = parent[site]
@@ -176,7 +181,7 @@ def _meet(link: Array, a: int, b: int, steps: float, seen: Array, mark: int) -> 
 
 
 @helper
-def _rehang(forest: _Forest, site: int, new: int) -> None:
+def _set_parent(forest: _Forest, site: int, new: int) -> None:
     """Give a site a new parent. Only the nodes below the two parents' meeting point change."""
     parent, size, sums = forest
     old = parent[site]
@@ -213,7 +218,9 @@ def _total_subtrees(forest: _Forest, counts: Array, waiting: Array) -> None:
 
 
 @helper
-def _reseat(parent: Array, graph: Graph, site: int, table: Array, new: int, stack: Array) -> None:
+def _relabel_subtree(
+    parent: Array, graph: Graph, site: int, table: Array, new: int, stack: Array
+) -> None:
     """Give a site's whole subtree a new table."""
     starts, targets, _ = graph
     stack[0], height = site, 1
@@ -242,29 +249,29 @@ def _weigh_classes(
     classes: _Classes,
     sums: Array,
     own: int,
-    party: Array,
+    subtree: Array,
     log_evidence: float,
     likelihood: _Likelihood,
     end: int,
 ) -> tuple[float, int]:
-    """Weigh the party's table joining each class below `end`, and then founding one.
+    """Weigh the subtree's table joining each class below `end`, and then founding one.
 
     Return the log of the weights' sum, and the number that a new class would get.
     """
-    gamma, seated, fit, cumulative = classes
-    first = len(sums) - len(seated)
+    gamma, tables_in, fit, cumulative = classes
+    first = len(sums) - len(tables_in)
     peak, free = -math.inf, end
     for c in range(end):
-        if seated[c]:
-            fit[c] = _log_predictive(sums, first + c, c == own, party, likelihood)
+        if tables_in[c]:
+            fit[c] = _log_predictive(sums, first + c, c == own, subtree, likelihood)
             peak = max(peak, fit[c])
         else:
             free = min(free, c)
-    birth = log_evidence if free < len(seated) - 1 else -math.inf
+    birth = log_evidence if free < len(tables_in) - 1 else -math.inf
     peak, total = max(peak, birth), 0.0
     for c in range(end):
-        if seated[c] and fit[c] - peak > NEGLIGIBLE:
-            total += seated[c] * math.exp(fit[c] - peak)
+        if tables_in[c] and fit[c] - peak > NEGLIGIBLE:
+            total += tables_in[c] * math.exp(fit[c] - peak)
         cumulative[c] = total
     cumulative[end] = total + gamma * math.exp(birth - peak)
     return peak + math.log(cumulative[end]), free
@@ -297,46 +304,49 @@ def _sweep(
     table = np.zeros(sites, np.int32)
     root = np.zeros(sites, np.int32)  # by table, like class_of
     link = np.zeros(sites, np.int32)
-    spare = np.zeros(sites, np.int32)  # from `tables` on: the numbers that no table has
-    stack = np.zeros(sites, np.int32)
+    unused = np.zeros(sites, np.int32)  # from `tables` on: the numbers that no table has
+    stack = np.zeros(sites, np.int32)  # working room, as are `seen` and `subtree`
     seen = np.zeros(sites, np.int64)
-    party = np.zeros((bins + 1, 2), np.uint32)
+    subtree = np.zeros((bins + 1, 2), np.uint32)
     classes = _Classes(gamma, np.zeros(most + 1, np.int32), np.zeros(most + 1), np.zeros(most + 1))
-    _, seated, class_fit, class_odds = classes
-    odds = np.zeros(sites + 1)
+    _, tables_in, class_fit, class_odds = classes
+    odds = np.zeros(sites + 1)  # by possible link, like `outside`; the self-link is last
     outside = np.zeros(sites + 1, np.int32)
     tables, end = sites, 0  # `end` is one past the last class in use
     for i in range(sites):
         table[i] = root[i] = link[i] = i
         if most:
-            seated[class_of[i]] += 1
+            tables_in[class_of[i]] += 1
             end = max(end, class_of[i] + 1)
             _add_row(sums, sites + class_of[i], i, 1)
 
     for sweep in range(len(k)):
         for i in range(sites):
+            # Cut the link, and list the counts that this frees.
             own = table[i]
-            top, former = root[own], class_of[own]
+            top, own_class = root[own], class_of[own]
             if top != i and _descends(forest, link[top], i):
                 # The site lies on the cycle, so the cut splits nothing: it becomes the root.
-                _rehang(forest, i, NONE)
-                _rehang(forest, top, link[top])
+                _set_parent(forest, i, NONE)
+                _set_parent(forest, top, link[top])
                 root[own] = top = i
-            whole = top == i
+            whole = top == i  # the subtree is all of its table
             width = 0
             for b in range(bins + 1):
-                party[width, 0], party[width, 1] = b, sums[i, b]
+                subtree[width, 0], subtree[width, 1] = b, sums[i, b]
                 width += sums[i, b] > 0
 
-            # The log weight of the party as a table by itself.
-            alone = log_rho + _log_predictive(sums, empty, False, party, likelihood)
+            # The log weight of the subtree as a table by itself.
+            alone = log_rho + _log_predictive(sums, empty, False, subtree, likelihood)
             free = end
             if most:
-                seated[former] -= whole
-                alone, free = _weigh_classes(classes, sums, former, party, alone, likelihood, end)
+                tables_in[own_class] -= whole
+                alone, free = _weigh_classes(
+                    classes, sums, own_class, subtree, alone, likelihood, end
+                )
                 alone -= math.log(tables - whole + gamma)
 
-            # A link into the party leaves it alone; any other joins it to that site's table.
+            # A link into the subtree leaves it alone; any other joins it to that site's table.
             first, degree = starts[i], starts[i + 1] - starts[i]
             peak, host, fit = alone, NONE, 0.0
             for n in range(degree):
@@ -347,7 +357,7 @@ def _sweep(
                     if most:
                         fit = class_fit[class_of[host]]
                     else:
-                        fit = _log_predictive(sums, root[host], host == own, party, likelihood)
+                        fit = _log_predictive(sums, root[host], host == own, subtree, likelihood)
                 odds[n] = fit if outside[n] else alone
                 peak = max(peak, odds[n])
             total = 0.0
@@ -358,52 +368,54 @@ def _sweep(
             choice = _pick(odds, degree, rng)
             target = targets[first + choice] if choice < degree else i
             if outside[choice] and table[target] == own:
+                # The partition stays as it is. A path of d steps passes with probability near / d.
                 steps, mark = near / (1 - rng.random()), 1 + sweep * sites + i
                 if _meet(link, link[i], target, steps, seen, mark) and link[i] != target:
                     link[i] = target
-                    _rehang(forest, i, target)
+                    _set_parent(forest, i, target)
                 continue
             link[i] = target
 
+            # The subtree joins another table, splits off as a new one, or stays a table alone.
             new = own
             if outside[choice]:
                 new = table[target]
             elif not whole:
-                new = spare[tables]
+                new = unused[tables]
                 tables += 1
                 root[new] = i
             if whole and outside[choice]:
                 tables -= 1
-                spare[tables] = own
+                unused[tables] = own
                 if size[i] > size[root[new]]:  # the smaller of the two is renumbered
-                    _reseat(parent, graph, root[new], table, own, stack)
+                    _relabel_subtree(parent, graph, root[new], table, own, stack)
                     root[own], class_of[own] = root[new], class_of[new]
-                    spare[tables], new = new, own
+                    unused[tables], new = new, own
             if sweep == 0 and outside[choice]:
                 # Every site is still a root when its turn comes, so only roots' counts are read.
                 parent[i] = target
                 size[root[new]] += size[i]
                 _add_row(sums, root[new], i, 1)
             else:
-                _rehang(forest, i, target if outside[choice] else NONE)
+                _set_parent(forest, i, target if outside[choice] else NONE)
             if new != own:
-                _reseat(parent, graph, i, table, new, stack)
+                _relabel_subtree(parent, graph, i, table, new, stack)
 
-            if most:
+            if most:  # a table alone draws its class; any other has that of the table it joined
                 if not outside[choice]:
                     c = _pick(class_odds, end, rng)
                     class_of[new] = c if c < end else free
-                    seated[class_of[new]] += 1
+                    tables_in[class_of[new]] += 1
                     end = max(end, class_of[new] + 1)
-                if class_of[new] != former:
-                    _add_row(sums, sites + former, i, -1)
+                if class_of[new] != own_class:
+                    _add_row(sums, sites + own_class, i, -1)
                     _add_row(sums, sites + class_of[new], i, 1)
 
         if sweep == 0:
             _total_subtrees(forest, counts, stack)
         k[sweep] = 0 if most else tables
         for c in range(end):
-            k[sweep] += seated[c] > 0
+            k[sweep] += tables_in[c] > 0
         row = sweep - len(k) + len(kept)
         if row >= 0:
             for i in range(sites):

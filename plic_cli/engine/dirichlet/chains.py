@@ -31,7 +31,7 @@ class Histograms:
     prior: float
     """The pseudo-count of each bin."""
     temper: float = 1.0
-    """What one count is worth. Below 1 it makes up for windows that share their pixels."""
+    """The power to which the likelihood is raised. Below 1 it makes up for windows that overlap."""
 
     def pooled(self, labels: Array) -> Array:
         """Return the summed counts of the sites that carry each label from 0 up."""
@@ -39,7 +39,7 @@ class Histograms:
         _pool(self.counts, labels.astype(np.int32), sums)
         return sums
 
-    def log_shares(self, labels: Array) -> Array:
+    def log_probabilities(self, labels: Array) -> Array:
         """Return each label's log probability of each bin, at the posterior mean."""
         weights = self.prior + self.temper * self.pooled(labels)
         return np.asarray(np.log(weights / weights.sum(1, keepdims=True)), np.float32)
