@@ -16,11 +16,15 @@ from plic_cli.types import Array, Image, Score
 
 SCORED_PIXELS = 1 << 16
 _EM_ROUNDS = 4  # from classes that already fit, more would barely move MMIC
+_LEAST_SCORED = 1 << 13
+_SCORED_TERMS = 1 << 23
+"""Scoring weighs every class at every pixel, so thousands of regions get fewer pixels."""
 
 
 def sampled(image: Image, labels: Array, scaling: Scaling, neighbours: int) -> tuple[Field, Array]:
     """Return the pixels that a large image is scored on, and their labels."""
-    survey = Survey.of(image, SCORED_PIXELS)
+    pixels = np.clip(_SCORED_TERMS // int(labels.max()), _LEAST_SCORED, SCORED_PIXELS)
+    survey = Survey.of(image, int(pixels))
     lattice = Lattice(survey.image.shape, image.spacing, neighbours)
     return Field.of(survey.image, scaling, lattice), lattice.flatten(
         survey.gather(labels), np.uint16
