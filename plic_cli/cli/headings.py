@@ -8,7 +8,6 @@ import click
 HEADINGS = {
     "Classes": "--kmax --kmin --k --method --model --phi --shading --neighbours --stop-early",
     "Your own classes": "--marks --means --priors --names",
-    "Choosing the classes yourself": "--marks --means --priors --names",
     "Region of interest": "--roi --keep --fill-holes --within",
     "Inputs": "--include --exclude --mask --group --channels --crop --nodata --slices --axes",
     "Outputs": "--smooth --probabilities --fractions --corrected --format --no-preview"
