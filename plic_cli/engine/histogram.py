@@ -27,8 +27,6 @@ class Histogram:
     count: Array
     flat: Array
     """The sum of the pixels' flatness: a count of those that lie inside a class."""
-    noise: Array
-    """That of the flat pixels."""
     width: Array
     """Of the bin itself."""
     grain: Array
@@ -44,7 +42,7 @@ class Histogram:
     def of(cls, field: Field, denoised: Denoised) -> tuple[Self, Array]:
         """Return the histogram, and each pixel's bin from 1."""
         planes = len(field.values)
-        sums, bins = np.zeros((field.count, 6 + planes)), np.zeros(field.lattice.size, int32)
+        sums, bins = np.zeros((field.count, 5 + planes)), np.zeros(field.lattice.size, int32)
         used = _tally(
             field.values,
             denoised.values,
@@ -56,12 +54,10 @@ class Histogram:
             sums,
             bins,
         )
-        count, flat, noise, *rest = sums[:used].T.copy()
+        count, flat, *rest = sums[:used].T.copy()
         width, grain, residual, *level = rest / count
         level = np.stack(level, 1)
-        return cls(
-            count, flat, noise / flat, width, grain, residual, level, denoised.least_noise
-        ), bins
+        return cls(count, flat, width, grain, residual, level, denoised.least_noise), bins
 
 
 class Profile(NamedTuple):
@@ -78,21 +74,19 @@ class Profile(NamedTuple):
     """The same among the flat pixels, as if all were flat."""
     lesser: Array
     """Which side has the lower peak: -1 or 1."""
-    fewest: Array
-    """The pixels on the smaller side."""
     gap: Array
     """Between the means of the two sides' flat pixels."""
 
     @classmethod
     def of(
-        cls, along: Array, count: Array, flat: Array, blur: Array, smoothing: float, doubt: float
+        cls, along: Array, count: Array, flat: Array, width: Array, smoothing: float, doubt: float
     ) -> Self:
-        """Smooth by a share of the gap between the sides, but by no less than the bins' `blur`.
+        """Smooth by a share of the gap between the sides, but by no less than the bins' `width`.
 
         `doubt` is what the square root of a count may be off by.
         """
-        out = np.zeros((8, PLACES - 1))
-        _profile(along, count, flat, blur, smoothing, doubt, out)
+        out = np.zeros((7, PLACES - 1))
+        _profile(along, count, flat, width, smoothing, doubt, out)
         return cls(*out)
 
 
@@ -143,18 +137,23 @@ def _tally(
         row = np.uint64(bins[i] - 1)
         sums[row, 0] += 1
         sums[row, 1] += flat
-        sums[row, 2] += flat * noise[i]
-        sums[row, 3] += (1 + size) * (int64(1) << shift) / (1 << 23)
-        sums[row, 4] += grain
+        sums[row, 2] += (1 + size) * (int64(1) << shift) / (1 << 23)
+        sums[row, 3] += grain
         for c in range(planes):
-            sums[row, 5] += min(abs(raw[c, i] - values[c, i]), _HOT * (noise[i] + least_noise)) ** 2
-            sums[row, 6 + c] += values[c, i]
+            sums[row, 4] += min(abs(raw[c, i] - values[c, i]), _HOT * (noise[i] + least_noise)) ** 2
+            sums[row, 5 + c] += values[c, i]
     return used
 
 
 @kernel
 def _profile(
-    along: Array, count: Array, flat: Array, blur: Array, smoothing: float, doubt: float, out: Array
+    along: Array,
+    count: Array,
+    flat: Array,
+    width: Array,
+    smoothing: float,
+    doubt: float,
+    out: Array,
 ) -> None:
     low, high, total, mean, square = along[0], along[0], 0.0, 0.0, 0.0
     for i in range(len(along)):
@@ -179,7 +178,7 @@ def _profile(
         below[j, 1] += count[i] * x
         below[j, 2] += flat[i]
         below[j, 3] += flat[i] * x
-        below[j, 4] += flat[i] / (blur[i] * gain + 1e-9)
+        below[j, 4] += flat[i] / (width[i] * gain + 1e-9)
     for j in range(1, PLACES):
         for column in range(5):
             below[j, column] += below[j - 1, column]
@@ -194,15 +193,15 @@ def _profile(
         if min(n, m) < 1 or min(f, g) <= 0:
             continue
         a, b = part[3] / f, (whole[3] - part[3]) / g
-        least = (f / part[4] + g / (whole[4] - part[4])) / 2  # harmonic, as noise leaks at edges
-        width = min(max(np.sqrt((smoothing * (b - a)) ** 2 + least**2), 1.5), PLACES - 2.0)
-        near = np.uint64(width)
-        rest, left, right = width - near, 0.0, 0.0
+        least = 0.75 * (f / part[4] + g / (whole[4] - part[4]))  # a bin and a half
+        span = min(max(np.sqrt((smoothing * (b - a)) ** 2 + least**2), 1.5), PLACES - 2.0)
+        near = np.uint64(span)
+        rest, left, right = span - near, 0.0, 0.0
         for j in range(np.uint64(PLACES)):
             up, down, one = np.uint64(PLACES) + j + near, np.uint64(PLACES) + j - near, np.uint64(1)
             inner, outer = ramp[up] + ramp[down], ramp[up + one] + ramp[down - one]
             bend = (1 - rest) * inner + rest * outer - 2 * ramp[np.uint64(PLACES) + j]
-            root[j] = np.sqrt(max(bend / width, 0.0))
+            root[j] = np.sqrt(max(bend / span, 0.0))
         for j in range(cut + 1):
             left = max(left, root[j])
         for j in range(cut + 1, PLACES):
@@ -217,5 +216,4 @@ def _profile(
         out[2, cut] = 2 * (at_a + share * (at_b - at_a) - floor)
         out[3, cut] = n * m / (n + m) * (((whole[1] - part[1]) / m - part[1] / n) / gain) ** 2
         out[5, cut] = 1 if left > right else -1
-        out[6, cut] = min(n, m)
-        out[7, cut] = (b - a) / gain
+        out[6, cut] = (b - a) / gain

@@ -35,4 +35,4 @@ def levels(field: Field) -> tuple[Histogram, Array] | None:
     if ((like < LINE * known)[1:] & (count > _HANDFUL)).any():
         return None
     none = np.zeros(len(count))
-    return Histogram(count, count, none, none, none, none, np.array(values, float)), bins
+    return Histogram(count, count, none, none, none, np.array(values, float)), bins

@@ -26,7 +26,7 @@ _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as
 # Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
-_PREFERENCE = 1.25  # for shading that scales, as light does, where adding would do about as well
+_PREFERENCE = 1.1  # for shading that scales, as light does, where adding would do about as well
 _ROUNDS = 2
 _RIDGE = 1e-3
 

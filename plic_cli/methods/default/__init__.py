@@ -11,7 +11,7 @@ from plic_cli.engine.histogram import Histogram
 from plic_cli.engine.lattice import REACH
 from plic_cli.engine.lloyd import nearest
 from plic_cli.methods.default import classes, doubts, table
-from plic_cli.methods.default.cuts import Group
+from plic_cli.methods.default.groups import Group, Whole
 from plic_cli.methods.default.tree import Tree
 from plic_cli.methods.grids import lattices
 from plic_cli.model.model import Model
@@ -54,11 +54,13 @@ def alternatives(
     if survey.drawing:
         histogram, bins = survey.drawing
         field = replace(field, scaling=field.scaling.exact())
-        whole, scale = Group.whole(histogram)
-        tree = Tree(histogram, scale, [whole[whole.bins == each] for each in whole.bins])
+        everything = Group.of(histogram)
+        tree = Tree(
+            Whole.of(histogram), [everything[everything.bins == each] for each in everything.bins]
+        )
     else:
         histogram, bins = Histogram.of(field, survey.denoised)
-        tree = _search(survey, histogram, start, max(ks[-1], DEFAULT_KMAX))
+        tree = _search(survey, histogram, start, max(ks[-1], DEFAULT_KMAX) + 1)
         if sources is not None:
             _merge_unless_together(tree, survey, bins, sources)
 
@@ -66,7 +68,7 @@ def alternatives(
     chosen = min(max(len(tree.distinct), ks[0]), ks[-1], max(reached))
     scorer = table.Scorer(field, bins, lattices(survey.image, settings), settings.phi)
     levels = {
-        k: classes.ordered(tree, reached[k], field.scaling)
+        k: classes.ordered(reached[k], field.scaling)
         for k in sorted(reached)
         if k in ks or k == chosen
     }
@@ -74,7 +76,7 @@ def alternatives(
     rows = {k: scorer.score(groups, closely=k == chosen) for k, groups in levels.items()}
     scores = doubts.judged(rows, tree, chosen, ks)
     for k in [chosen] if chosen_only else levels:
-        gaussians = classes.gaussians(tree, levels[k], field.scaling.step)
+        gaussians = classes.gaussians(levels[k], field.scaling.step)
         yield Model(
             survey.image.channels,
             field.scaling,
@@ -89,11 +91,11 @@ def alternatives(
 
 def _search(survey: Survey, histogram: Histogram, start: Array | None, most: int) -> Tree:
     field = survey.field
-    whole, scale = Group.whole(histogram)
-    tree = Tree(histogram, scale, [whole])
+    everything = Group.of(histogram)
+    tree = Tree(Whole.of(histogram), [everything])
     if start is not None:
         owners = nearest(histogram.level.T, field.scaling.apply(start).T)[0]
-        tree.distinct = [whole[owners == each] for each in np.unique(owners)]
+        tree.distinct = [everything[owners == each] for each in np.unique(owners)]
     tree.search(most)
     if tree.unexplained > (1 - EXPLAINED) / 2 and _has_structure(field):
         tree.cut_until(EXPLAINED)
@@ -129,6 +131,7 @@ def _merge_unless_together(tree: Tree, survey: Survey, bins: Array, sources: Seq
         due = np.average(other, weights=other + 1e-12) + 1e-12
         return float(np.average(np.minimum(other / due, 1), weights=own + 1e-12))
 
-    tree.merge_neighbours(
-        lambda a, b: max(beside(shares(a), shares(b)), beside(shares(b), shares(a))) / TOGETHER
-    )
+    def apart(a: Group, b: Group) -> bool:
+        return max(beside(shares(a), shares(b)), beside(shares(b), shares(a))) < TOGETHER
+
+    tree.merge_nearest(apart)

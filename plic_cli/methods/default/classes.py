@@ -5,7 +5,7 @@ import numpy as np
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.scaling import Scaling
 from plic_cli.methods.default.cuts import GRAINIER
-from plic_cli.methods.default.tree import Groups, Tree
+from plic_cli.methods.default.tree import Groups
 from plic_cli.types import Array
 
 OWN_SPREAD = 0.2
@@ -13,22 +13,16 @@ OWN_SPREAD = 0.2
 common one, a border falls halfway between two levels, which is where a blurred edge really is."""
 
 
-def ordered(tree: Tree, groups: Groups, scaling: Scaling) -> Groups:
+def ordered(groups: Groups, scaling: Scaling) -> Groups:
     """Sort groups by their mean over the channels."""
-    brightness = tree.moments(groups)[1] @ scaling.brightness[0]
-    return [groups[index] for index in np.argsort(brightness, kind="stable")]
+    direction = scaling.brightness[0]
+    return sorted(groups, key=lambda group: group.mean @ direction)
 
 
-def gaussians(tree: Tree, groups: Groups, step: Array) -> Gaussians:
+def gaussians(groups: Groups, step: Array) -> Gaussians:
     """Return round densities: the planes are whitened, so noise is alike in all of them."""
-    histogram = tree.histogram
-    counts, means = tree.moments(groups)
-    variances = np.empty(len(groups))
-    for c, (group, mean) in enumerate(zip(groups, means, strict=True)):
-        squares = ((histogram.level[group.bins] - mean) ** 2).sum(axis=1)
-        variances[c] = (
-            group.count @ (squares + histogram.residual[group.bins]) / counts[c] / len(step)
-        )
+    counts, means = np.array([g.pixels for g in groups]), np.array([g.mean for g in groups])
+    variances = np.array([group.raw_scatter for group in groups]) / counts / len(step)
     if len(groups) > 1 and (variances > 1e-20).any():
         variances = _tempered(means, np.maximum(variances, (step**2).mean() / 12))
     return Gaussians(counts, means, variances[:, None, None] * np.eye(len(step)), step)

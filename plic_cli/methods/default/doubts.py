@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.methods.default.cuts import Group
+from plic_cli.methods.default.groups import Group
 from plic_cli.methods.default.tree import Groups, Tree
 from plic_cli.types import Score, Status
 
@@ -39,7 +39,7 @@ def notes(tree: Tree, groups: Groups, ks: range) -> tuple[str, ...]:
         parted = [each for each in map(labels, tree.distinct) if len(each) > 1]
         return tuple(f"classes {_listed(each)} are not distinct" for each in parted)
     if k < found:
-        reason = f"K reached --kmax {k}, but {found} classes are distinct"
+        reason = f"K reached --kmax {k}, and more classes are distinct"
         return (reason,) if len(ks) > 1 else ()
     said = ["the image holds only noise"] if k == 1 else []
     if k - 1 in ks and math.log(tree.weakest.margin) < WAVER:

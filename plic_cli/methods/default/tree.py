@@ -7,15 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plic_cli.engine.histogram import Histogram
 from plic_cli.engine.ward import merging_costs
-from plic_cli.methods.default.cuts import Cut, Group, Scale, best_cut, cut_between
-from plic_cli.types import Array
+from plic_cli.methods.default.cuts import Cut, best_cut, cut_between
+from plic_cli.methods.default.groups import Group, Whole
 
 HOPEFUL = 0.3
-"""Cuts are made down to this margin, since a poor one may lay bare a good one."""
-SPARE = 4
-"""Groups beyond the most wanted, since some will be merged again."""
+"""Cuts are first made down to this margin, since a poor one may lay bare a good one."""
 
 Groups = list[Group]
 
@@ -32,8 +29,7 @@ SURE, HOPELESS = Call(np.inf), Call(0)
 
 @dataclass(eq=False)
 class Tree:
-    histogram: Histogram
-    scale: Scale
+    whole: Whole
     distinct: Groups
     weakest: Call = SURE
     """The two distinct groups that came nearest to being one."""
@@ -41,12 +37,48 @@ class Tree:
     """The group that came nearest to being two."""
     _cuts: dict[tuple[Group, bool], Cut] = field(default_factory=dict)
 
+    @property
+    def unexplained(self) -> float:
+        """The share of the denoised image's variance that lies within the distinct groups."""
+        return sum(group.scatter for group in self.distinct) / self.whole.denoised
+
     def search(self, most: int) -> None:
         """Cut the groups wherever there is hope, and merge those that are not distinct."""
-        self._merge(self._grown(most + SPARE, HOPEFUL))
+        self._merge(self._grown(most, HOPEFUL))
         # Merging can bring together what no cut had seen whole.
-        if len(groups := self._grown(most + SPARE, 1)) > len(self.distinct):
+        if len(groups := self._grown(most, 1)) > len(self.distinct):
             self._merge(groups)
+
+    def cut_until(self, explained: float) -> None:
+        """Force cuts until the groups explain this share of the variance."""
+        while (margin := self.unexplained / (1 - explained)) > 1:
+            if not (groups := self._split(self.distinct, 0, forced=True)):
+                return
+            self.distinct, self.strongest = groups, HOPELESS
+            self.weakest = Call(margin, tuple(groups[-2:]))
+        if margin > self.strongest.margin:
+            self.strongest = Call(margin, (max(self.distinct, key=lambda group: group.scatter),))
+
+    def merge_nearest(self, alike: Callable[[Group, Group], bool]) -> None:
+        """Merge a group with its nearest, for as long as any such two are `alike`."""
+        while len(groups := self.distinct) > 1:
+            costs = merging_costs(np.ones(len(groups)), np.array([each.mean for each in groups]))
+            pairs = [(groups[a], groups[costs[a].argmin()]) for a in costs.min(axis=1).argsort()]
+            if not (pair := next((pair for pair in pairs if alike(*pair)), None)):
+                return
+            self.distinct, self.weakest, self.strongest = _merged(groups, *pair), SURE, HOPELESS
+
+    def levels(self, ks: range) -> dict[int, Groups]:
+        """Return nested groups for each K, as far as the histogram has bins for them."""
+        levels = {len(self.distinct): self.distinct}
+        while (k := min(levels)) > ks[0]:
+            groups = levels[k]
+            sizes, means = np.array([g.pixels for g in groups]), np.array([g.mean for g in groups])
+            a, b = divmod(int(merging_costs(sizes, means).argmin()), k)
+            levels[k - 1] = _merged(groups, groups[a], groups[b])
+        while (k := max(levels)) < ks[-1] and (more := self._split(levels[k], 0, forced=True)):
+            levels[k + 1] = more
+        return levels
 
     def _grown(self, most: int, least: float) -> Groups:
         groups = self.distinct
@@ -54,82 +86,37 @@ class Tree:
             groups = more
         return groups
 
-    def _merge(self, groups: Groups) -> None:
-        between: dict[tuple[Group, Group], Cut] = {}
-        while len(groups) > 1:
-            pairs = _close(groups)
-            for pair in pairs:
-                if pair not in between:
-                    others = [group for group in groups if group not in pair]
-                    between[pair] = cut_between(*pair, others, self.scale)
-            alike = [pair for pair in pairs if between[pair].margin < 1]
-            if not alike:
-                pair = min(pairs, key=lambda pair: between[pair].margin)
-                self.weakest = Call(between[pair].margin, pair)
-                break
-            # The nearest first, or a few stray pixels could join a class that is far from them.
-            pair = min(alike, key=lambda pair: np.linalg.norm(pair[0].centre - pair[1].centre))
-            groups = _merged(groups, *pair)
-            if between[pair].margin > self.strongest.margin:
-                self.strongest = Call(between[pair].margin, (groups[-1],))
-        self.distinct = groups
-
-    def merge_neighbours(self, apart: Callable[[Group, Group], float]) -> None:
-        """Merge groups that are each other's nearest while `apart` gives them less than 1."""
-        while len(groups := self.distinct) > 1:
-            costs = merging_costs(np.ones(len(groups)), self.moments(groups)[1])
-            pairs = [(groups[a], groups[costs[a].argmin()]) for a in costs.min(axis=1).argsort()]
-            pair = next((pair for pair in pairs if apart(*pair) < 1), None)
-            if pair is None:
-                return
-            self.distinct, self.weakest, self.strongest = (
-                _merged(groups, *pair),
-                SURE,
-                HOPELESS,
-            )
-
-    def cut_until(self, explained: float) -> None:
-        """Force cuts until the groups hold this share of the denoised image's variance."""
-        while (left := self.unexplained) > 1 - explained:
-            if not (groups := self._split(self.distinct, 0, forced=True)):
-                return
-            self.distinct, self.strongest = groups, HOPELESS
-            self.weakest = Call(left / (1 - explained), tuple(groups[-2:]))
-        nearly = Call(left / (1 - explained), (max(self.distinct, key=lambda g: g.scatter),))
-        self.strongest = max(self.strongest, nearly, key=lambda call: call.margin)
-
-    @property
-    def unexplained(self) -> float:
-        return sum(group.scatter for group in self.distinct) / self.scale.denoised
-
-    def levels(self, ks: range) -> dict[int, Groups]:
-        """Return nested groups for each K, as far as the histogram has bins for them."""
-        levels = {len(self.distinct): self.distinct}
-        while (k := min(levels)) > ks[0]:
-            counts, means = self.moments(levels[k])
-            a, b = divmod(int(merging_costs(counts, means).argmin()), k)
-            levels[k - 1] = _merged(levels[k], levels[k][a], levels[k][b])
-        while (k := max(levels)) < ks[-1] and (more := self._split(levels[k], 0, forced=True)):
-            levels[k + 1] = more
-        return levels
-
-    def moments(self, groups: Groups) -> tuple[Array, Array]:
-        """Return the groups' sizes and their mean levels, untamed."""
-        counts = np.array([group.count.sum() for group in groups])
-        sums = np.array([group.count @ self.histogram.level[group.bins] for group in groups])
-        return counts, sums / counts[:, None]
-
     def _split(self, groups: Groups, least: float, forced: bool = False) -> Groups | None:
         """Make the best cut of any group, if its margin is above `least`."""
         for group in groups:
             if (group, forced) not in self._cuts:
                 others = [other for other in groups if other is not group]
-                self._cuts[group, forced] = best_cut(group, others, self.scale, forced)
+                self._cuts[group, forced] = best_cut(group, others, self.whole, forced)
         group = max(groups, key=lambda each: self._cuts[each, forced].margin)
         cut = self._cuts[group, forced]
         if cut.margin <= least:
             return None
         return [*(g for g in groups if g is not group), group[cut.upper], group[~cut.upper]]
+
+    def _merge(self, groups: Groups) -> None:
+        """Merge close groups that are not distinct, until none is left."""
+        margins: dict[tuple[Group, Group], float] = {}
+        self.weakest = SURE
+        while pairs := _close(groups):
+            for pair in pairs:
+                if pair not in margins:
+                    others = [group for group in groups if group not in pair]
+                    margins[pair] = cut_between(*pair, others, self.whole).margin
+            if not (alike := [pair for pair in pairs if margins[pair] < 1]):
+                pair = min(pairs, key=margins.__getitem__)
+                self.weakest = Call(margins[pair], pair)
+                break
+            # The nearest first, or a few stray pixels could join a class that is far from them.
+            pair = min(alike, key=lambda pair: np.linalg.norm(pair[0].centre - pair[1].centre))
+            groups = _merged(groups, *pair)
+            if margins[pair] > self.strongest.margin:
+                self.strongest = Call(margins[pair], (groups[-1],))
+        self.distinct = groups
 
 
 def _merged(groups: Groups, a: Group, b: Group) -> Groups:
