@@ -53,7 +53,11 @@ def is_constant(image: Image | Vast) -> bool:
 
 def tidied(image: Pixels, axes: int = 2) -> Pixels:
     """Exclude what is not finite, and drop an axis of one pixel if there are more than `axes`."""
-    return cast(Pixels, _tidied(image, axes)) if isinstance(image, Image) else image
+    if isinstance(image, Image):
+        return cast(Pixels, _tidied(image, axes))
+    if image.corner.values.dtype in (np.int64, np.uint64):
+        _check_precision(Image(image.sample(1 << 12)[None]))
+    return image
 
 
 def _tidied(image: Image, axes: int) -> Image:

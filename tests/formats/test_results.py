@@ -3,7 +3,7 @@ import pytest
 import tifffile
 from PIL import Image as Picture
 
-from plic_cli.formats import RESULT_SUFFIXES
+from plic_cli.formats import RESULT_SUFFIXES, read_labels
 from plic_cli.formats.colours import label_colours
 from plic_cli.formats.display import to_display
 from plic_cli.formats.preview import CUT_SIZE, GAP, three_cuts
@@ -77,3 +77,18 @@ def test_a_rescale_takes_float64_only_where_float32_would_blur_the_steps():
 def test_a_whole_rescale_is_exact_though_its_steps_overflow(stored, slope, intercept):
     found = rescaled(np.array(stored, ">u2"), slope, intercept)
     assert found.tolist() == [slope * value + intercept for value in stored]
+
+
+def test_what_is_too_large_for_the_usual_file_gets_one_that_opens(tmp_path, rng, monkeypatch):
+    for module in ("results", "tiff.writer"):
+        monkeypatch.setattr(f"plic_cli.formats.{module}.LARGEST_PICTURE", 100_000)
+    monkeypatch.setattr("plic_cli.formats.tiff.writer.CLASSIC_BYTES", 100_000)
+    for shape, is_tiled in (((300, 600), True), ((9, 100, 120), False)):
+        labels = rng.integers(0, 4, shape, "u1")
+        tifffile.imwrite(tmp_path / "a.tif", labels)
+        files = write_results(tmp_path / "out", scan(tmp_path / "a.tif"), labels)
+        assert list(files) == [".labels.tif", ".preview.png"]
+        with tifffile.TiffFile(files[".labels.tif"]) as tiff:
+            assert (tiff.is_bigtiff, tiff.pages.first.is_tiled) == (True, is_tiled)
+            np.testing.assert_array_equal(tiff.asarray(), labels)
+        np.testing.assert_array_equal(read_labels(files[".labels.tif"]), labels)
