@@ -110,7 +110,7 @@ def _joined(found: Iterator[Block], where: Window, k: int) -> tuple[Array, Array
 def relax(field: Field, model: Model, block: Image | None = None) -> tuple[Array, Array]:
     """Return a field's flat labels, and the scores behind them. `block` may steer them."""
     if model.looks:
-        densities = model.looks.log_densities(looks.features(field), field.runs, len(field.values))
+        densities = model.looks.evidence(field)
     else:
         densities = (field.with_blur() if model.robust else field).log_densities(model.densities)
     if model.robust:

@@ -12,12 +12,14 @@ from plic_cli.types import Array
 
 FREEDOM = 4
 """Of Student's t. A few strokes show little of a class, so its tails are long."""
-EDGE = 3.0
+EDGE = 3.5
 """Near an edge, the blurs are like neither side. So they can put a pixel only this many times as
 far from a look as its own values do, and thin structures survive."""
 _BLUR_LAGS = {2: ((1,), (2,), (4, 4, 4, 4)), 3: ((1,), (2,))}
 """Each blur is made from the one before."""
 _TEXTURE_LAGS = {2: (1, 2, 4), 3: (2,)}
+_LOCAL_LAGS = (1, 2, 4)
+_LOCAL_RIDGE = 3e-4  # in squared spans of the image: a flatter place gives no slope
 _CALM = 3e-3  # of the image's span: less roughness is all the same
 
 
@@ -30,6 +32,12 @@ class Looks:
     weights: Array
     means: Array
     covariances: Array
+
+    def evidence(self, field: Field) -> Array:
+        """Return a plane of log odds for each class, from each pixel and from those around it."""
+        densities = self.log_densities(features(field), field.runs, len(field.values))
+        densities += _local_evidence(field, densities)
+        return densities
 
     def log_densities(self, planes: Array, runs: Array, first: int) -> Array:
         """Return a plane for each class, from features whose `first` planes are the values."""
@@ -51,6 +59,24 @@ class Looks:
     @property
     def _power(self) -> float:
         return float(FREEDOM + self.means.shape[1]) / 2
+
+
+def _local_evidence(field: Field, densities: Array) -> Array:
+    """Return what the pixels around each say of its class, given its value, in log odds.
+
+    As in a guided filter, near each pixel, a class's probability is fitted as a line in the
+    first plane. So unmarked pixels carry the classes to places that look unlike any mark.
+    """
+    guide, k = field.values[0], len(densities)
+    sums = np.empty((2 * k + 2, len(guide)), np.float32)
+    shares, products, (level, square) = sums[:k], sums[k:-2], sums[-2:]
+    np.exp(np.maximum(densities - densities.max(axis=0), np.float32(-20)), out=shares)
+    shares /= shares.sum(axis=0)
+    products[:], level[:], square[:] = shares * guide, guide, guide * guide
+    filters.blur(field, sums, _LOCAL_LAGS, sums)
+    products -= shares * level
+    products *= (guide - level) / (np.abs(square - level * level) + np.float32(_LOCAL_RIDGE))
+    return np.asarray(np.log((shares + products).clip(0.02, 1)))
 
 
 def features(field: Field) -> Array:

@@ -16,7 +16,7 @@ from plic_cli.model.survey import Survey
 from plic_cli.settings import MOST_CLASSES, Settings
 from plic_cli.types import Array, Image
 
-PULL = {2: 4, 3: 1}
+PULL = {2: 4, 3: 1.5}
 """Phi times the neighbours' total weight. The blurs have done much of its work already."""
 RIDGE = (0.01, 0.015, 0.06, 0.35)
 """Of each blur's variance over the image: added to every look's, for what the marks missed."""
