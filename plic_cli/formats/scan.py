@@ -44,6 +44,8 @@ class Frame:
     """What its masks take, if they are decoded whole."""
     marks: Callable[[Window | None], Array] | None = None
     priors: Callable[[Window | None], Array] | None = None
+    layer_bytes: int = 0
+    """What those two add for each pixel."""
 
     @cached_property
     def spatial(self) -> tuple[int, ...]:
@@ -95,7 +97,8 @@ class Frame:
         held = math.prod(
             n for i, n in enumerate(raster.shape) if i in self._kept or i not in raster.lazy_axes
         )
-        return memory_needed(held * raster.itemsize, voxels, values // max(voxels, 1))
+        decoded = held * raster.itemsize + voxels * self.layer_bytes
+        return memory_needed(decoded, voxels, values // max(voxels, 1))
 
     @property
     def pixel_size(self) -> tuple[float, str]:

@@ -18,6 +18,8 @@ from plic_cli.formats.scan import Frame, Scan
 from plic_cli.steering import as_marks, as_priors, check_class_count
 from plic_cli.types import Array
 
+MARK_BYTES, PRIOR_BYTES = 4, 8
+"""For each pixel and plane: as decoded, and as laid over the image."""
 FIRST_ONLY = "the marks have no time axis, and were taken for the first time point"
 
 
@@ -41,7 +43,7 @@ def with_marks(scan: Scan, path: Path, names: Sequence[str] = ()) -> Scan:
     for frame, own, volume in zip(frames, fitted, volumes, strict=True):
         marks = partial(_unmarked, frame) if serves_one and volume != volumes[0] else own
         notes = *frame.notes, own.note, FIRST_ONLY * serves_one
-        laid.append(replace(_with(frame, [own]), marks=marks, notes=notes))
+        laid.append(replace(_with(frame, [own], MARK_BYTES), marks=marks, notes=notes))
     return Scan(laid)
 
 
@@ -55,14 +57,16 @@ def with_priors(scan: Scan, path: Path) -> Scan:
     fitted = [fit_mask([frame], scan.frames, name, partial(_prior, c)) for frame, c in planes]
     return Scan(
         [
-            replace(_with(frame, own), priors=partial(_stacked, own))
+            replace(_with(frame, own, PRIOR_BYTES), priors=partial(_stacked, own))
             for frame, *own in zip(scan.frames, *fitted, strict=True)
         ]
     )
 
 
-def _with(frame: Frame, layers: Sequence[Fitted]) -> Frame:
-    return replace(frame, mask_bytes=frame.mask_bytes + sum(each.held_bytes for each in layers))
+def _with(frame: Frame, layers: Sequence[Fitted], each: int) -> Frame:
+    """The frame, with the memory that these layers take."""
+    held = frame.mask_bytes + sum(layer.held_bytes for layer in layers)
+    return replace(frame, mask_bytes=held, layer_bytes=each * len(layers))
 
 
 def _unmarked(frame: Frame, window: Window | None) -> Array:
@@ -77,10 +81,10 @@ def _marks(frame: Frame, window: Window | None) -> Array:
 
 
 def _prior(channel: int, frame: Frame, window: Window | None) -> Array:
-    values = frame.decode(window).values
+    values, valid, _ = frame.decode(window)
     if values.shape[-1] < frame.channel_count:
         raise ImageError("one of its planes is stored as opacity, or has no data")
-    return as_priors(values[..., channel])
+    return as_priors(values[..., channel] if valid is None else values[..., channel] * valid)
 
 
 def _stacked(planes: Sequence[Callable[[Window | None], Array]], window: Window | None) -> Array:

@@ -61,8 +61,8 @@ def _unmixed(
     weights /= weights.sum(axis=0)
     noise = (weights * variances).sum(axis=0) + (field.scaling.step**2).mean() / 12
 
-    # Long tails, since a pixel may hold a third class.
     def fit(misses: Array, at: Array | slice) -> Array:
+        """Student's t, since a pixel may hold a third class."""
         return np.asarray((1 + (misses**2).sum(axis=0) / noise[at] / 8) ** -4.5)
 
     every = slice(None)

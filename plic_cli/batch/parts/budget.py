@@ -43,4 +43,4 @@ class Demand(NamedTuple):
 
 
 def _value_bytes(frame: "Frame") -> int:
-    return frame.raster.itemsize * frame.channel_count
+    return frame.raster.itemsize * frame.channel_count + frame.layer_bytes
