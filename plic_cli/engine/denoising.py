@@ -12,6 +12,7 @@ from numpy import float32, uint64
 
 from plic_cli.engine import lattice
 from plic_cli.engine.field import Field
+from plic_cli.engine.filters import blur_along
 from plic_cli.engine.jit import helper, kernel
 from plic_cli.types import Array
 
@@ -51,7 +52,9 @@ class Denoised:
             np.minimum(noise, GRAIN_CAP * np.quantile(some[some > 0], 0.9), out=noise)
         for lag in LAGS[1:]:
             for stride, stretch in zip(grid.strides, grid.stretch, strict=True):
-                _blur(noise, mass, runs, uint64(lag * stride), float32(1 / 3 / stretch**2), spare)
+                blur_along(
+                    noise, mass, runs, uint64(lag * stride), float32(1 / 3 / stretch**2), spare
+                )
                 noise, spare = spare, noise
         least = float32(LEVEL_NOISE * np.linalg.norm(field.scaling.step))
         variance = noise**2 + least**2
@@ -102,17 +105,6 @@ def _grain(values: Array, mass: Array, runs: Array, steps: Array, out: Array) ->
                 least[x] = min(least[x], squares[x])
         for x in range(RUN):
             out[at + x] = np.sqrt(least[x] if least[x] < _FAR else float32(0)) * mass[at + x]
-
-
-@kernel
-def _blur(plane: Array, mass: Array, runs: Array, step: uint64, rate: float32, out: Array) -> None:
-    """Smooth along one axis. A rate of 1/3 averages three pixels."""
-    for at in runs:
-        before, after = at - step, at + step
-        for x in range(RUN):
-            own = plane[at + x]
-            back = (plane[before + x] - own) * mass[before + x]
-            out[at + x] = own + rate * (back + (plane[after + x] - own) * mass[after + x])
 
 
 @kernel

@@ -26,12 +26,15 @@ def blur(field: Field, planes: Array, lags: Sequence[int], out: Array) -> None:
     for plane, target in zip(planes, out, strict=True):
         for done, (step, rate) in enumerate(zip(steps, rates, strict=True), 1):
             after = target if done == len(steps) else spare[done % 2]
-            _blur(plane, field.mass, field.runs, step, rate, after)
+            blur_along(plane, field.mass, field.runs, step, rate, after)
             plane = after
 
 
 @kernel
-def _blur(plane: Array, mass: Array, runs: Array, step: uint64, rate: float32, out: Array) -> None:
+def blur_along(
+    plane: Array, mass: Array, runs: Array, step: uint64, rate: float32, out: Array
+) -> None:
+    """Smooth along one axis. A rate of 1/3 averages three pixels."""
     for at in runs:
         before, after = at - step, at + step
         for x in range(RUN):
