@@ -53,17 +53,20 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
 def write_mrc(file: IO[bytes], array: Windowed, frame: Frame) -> None:
     """Of a whole volume, with its cell and origin and none of the source's text."""
-    source, header = frame.raster.mrc_header, np.zeros((), HEADER_DTYPE).view(np.recarray)
-    header.map, header.machst = MAP_ID, utils.machine_stamp_from_byte_order("=")
-    header.nversion, header.ispg = 20140, VOLUME_SPACEGROUP
-    header.dmin, header.dmax, header.dmean, header.rms = 0, -1, -2, -1  # the mark of unknown ones
-    for name in (*GEOMETRY, *STARTS):
-        header[name] = source[name]
-    header.nz, header.ny, header.nx = array.shape
-    header.mode = utils.mode_from_dtype(array.dtype)
+    mode = utils.mode_from_dtype(array.dtype)
+    fields = {
+        **{name: frame.raster.mrc_header[name] for name in (*GEOMETRY, *STARTS)},
+        **dict(zip(("nz", "ny", "nx"), array.shape, strict=True)),
+        **{"mode": mode, "ispg": VOLUME_SPACEGROUP, "map": MAP_ID, "nversion": 20140},
+        **{"dmax": -1, "dmean": -2, "rms": -1},  # the mark of statistics that are not known
+        "machst": utils.machine_stamp_from_byte_order("="),
+    }
+    header = np.zeros((), HEADER_DTYPE)
+    for name, value in fields.items():
+        header[name] = value
     file.write(header.tobytes())
     for slab in slabs(array):
-        file.write(slab.astype(utils.dtype_from_mode(header.mode), copy=False).data)
+        file.write(slab.astype(utils.dtype_from_mode(mode), copy=False).data)
 
 
 def _dtype(header: Any) -> np.dtype[Any]:
