@@ -76,6 +76,8 @@ class Profile(NamedTuple):
     """Which side has the lower peak: -1 or 1."""
     gap: Array
     """Between the means of the two sides' flat pixels."""
+    fewest: Array
+    """The pixels on the smaller side."""
 
     @classmethod
     def of(
@@ -85,7 +87,7 @@ class Profile(NamedTuple):
 
         `doubt` is what the square root of a count may be off by.
         """
-        out = np.zeros((7, PLACES - 1))
+        out = np.zeros((8, PLACES - 1))
         _profile(along, count, flat, width, smoothing, doubt, out)
         return cls(*out)
 
@@ -217,3 +219,4 @@ def _profile(
         out[3, cut] = n * m / (n + m) * (((whole[1] - part[1]) / m - part[1] / n) / gain) ** 2
         out[5, cut] = 1 if left > right else -1
         out[6, cut] = (b - a) / gain
+        out[7, cut] = min(n, m)

@@ -34,6 +34,7 @@ def test_a_profile_matches_sums_and_densities_taken_one_cut_at_a_time():
         n, m = count[~upper].sum(), count[upper].sum()
         a, b = (np.average(along[side], weights=count[side]) for side in (~upper, upper))
         assert profile.scatter[cut] == pytest.approx(n * m / (n + m) * (b - a) ** 2)
+        assert profile.fewest[cut] == min(n, m)
         a, b = (np.average(along[side], weights=flat[side]) for side in (~upper, upper))
         assert profile.gap[cut] == pytest.approx(b - a)
         root = np.sqrt(np.maximum(1 - np.abs(grid[:, None] - along) / (0.2 * (b - a)), 0) @ flat)

@@ -91,7 +91,7 @@ def bone(rng):
 
 def shades_of_a_background(rng):
     truth = discs(*[1] * 16, radius=10)
-    return rng.normal(100 * truth + 0.9 * (X > 64), 1), truth
+    return rng.normal(100 * truth + 0.7 * (X > 64), 1), truth
 
 
 def smooth_clouds(rng):
@@ -107,9 +107,9 @@ def partly_textured(rng):
 
 
 def noisy_surround(rng):
-    truth = np.digitize(np.hypot(Y - 56, X - 64), (25, 45))
+    truth = np.digitize(np.hypot(*np.indices((240, 240)) - 120), (50, 90))
     tissue = rng.normal(np.take([3000, 400, 0], truth), 110)
-    return np.where(truth == 2, 4095 * rng.beta(0.5, 0.5, SHAPE), tissue), truth
+    return np.where(truth == 2, 4095 * rng.beta(0.5, 0.5, truth.shape), tissue), truth
 
 
 def hot_pixels(rng):
@@ -119,7 +119,7 @@ def hot_pixels(rng):
 
 def shades_of_objects(rng):
     truth = discs(*[1] * 16, radius=9)
-    return rng.normal(100 * truth + 6 * discs(1, radius=5), 3), truth
+    return rng.normal(100 * truth + 3 * truth * (X > 64), 2.5), truth
 
 
 def score(scene):

@@ -24,13 +24,17 @@ CONTRAST = 0.17
 FAINT = 0.04
 """Of the range that most pixels lie in: a valley between levels this close counts half."""
 LEAST_CONTRAST = 0.1
-"""So that an empty valley parts two classes, however faint or rare they are."""
+"""So that an empty valley parts any two classes that are clear of the noise, however faint."""
 BULK, FORCED_BULK = 2, 10
 """What that share itself adds: in the search, and when more classes are wanted than it found."""
 SMOOTHING = 0.14
 """Of the gap between the two sides: the half-width of the histogram's smoothing."""
 DOUBT = 0.8
 """What the square root of a count of pixels may be off by, since neighbours are alike."""
+SPECK = 8
+"""Fewer pixels than this are a flaw of the detector, not a class."""
+TAIL_FLATNESS = 0.03
+"""The least that a pixel in a tail counts for, since thin bone is all edge."""
 GRAINIER = 2.1
 """The ratio of deviations that parts two classes of one level."""
 PURE = 4
@@ -67,19 +71,28 @@ def _margins(
     axis: Array, group: Group, others: list[Group], whole: Whole, forced: bool
 ) -> tuple[Array, Array]:
     """Return the margin of each cut across an axis, and its place."""
-    cuts = Profile.of(group.level @ axis, group.count, group.flat, group.width, SMOOTHING, DOUBT)
-    visible = cuts.gap**2 / (cuts.gap**2 + (FAINT * whole.spread) ** 2 + 1e-60)
-    contrast = visible * (cuts.flat_scatter / whole.denoised) ** CONTRAST
-    margins = VALLEY * np.maximum(cuts.valley, 0) * np.maximum(contrast, LEAST_CONTRAST)
-
     # A tail that leads to another class is only the blurred edge between the two.
     ways = np.array([other.centre - group.centre for other in others]).reshape(-1, len(axis))
     cosines = ways @ axis / (np.linalg.norm(ways, axis=1) + 1e-30)
-    leads_out = np.where(cuts.lesser > 0, (cosines < _SAME_WAY).all(), (cosines > -_SAME_WAY).all())
+    open_ends = (cosines < _SAME_WAY).all(), (cosines > -_SAME_WAY).all()
+    along = group.level @ axis
+    in_tail = np.where(along > group.centre @ axis, *open_ends)
+    flat = group.flat + TAIL_FLATNESS * group.count * in_tail
+    cuts = Profile.of(along, group.count, flat, group.width, SMOOTHING, DOUBT)
+
+    def clear_of(variance: float) -> Array:
+        return np.asarray(cuts.gap**2 / (cuts.gap**2 + variance + 1e-60))
+
+    contrast = np.maximum(
+        clear_of((FAINT * whole.spread) ** 2) * (cuts.flat_scatter / whole.denoised) ** CONTRAST,
+        clear_of(group.noise) * LEAST_CONTRAST,
+    )
     share, own_share = cuts.scatter / whole.raw, cuts.scatter / (group.scatter + 1e-30)
-    margins += TAIL * np.maximum(cuts.dent, 0) * leads_out * share**CONTRAST * own_share
-    margins += (FORCED_BULK if forced else BULK) * share * np.exp(np.minimum(cuts.dent, 0))
-    return margins, cuts.place
+    valley = VALLEY * np.maximum(cuts.valley, 0) * contrast
+    tail = TAIL * np.maximum(cuts.dent, 0) * share**CONTRAST * own_share
+    bulk = (FORCED_BULK if forced else BULK) * share * np.exp(np.minimum(cuts.dent, 0))
+    margins = valley + tail * np.where(cuts.lesser > 0, *open_ends) + bulk
+    return margins * (forced or cuts.fewest >= SPECK), cuts.place
 
 
 def _best(margins: Array, places: Array, along: Array) -> Cut:

@@ -9,8 +9,6 @@ import numpy as np
 from plic_cli.engine.histogram import Histogram
 from plic_cli.types import Array
 
-LEAST_FLATNESS = 0.02
-"""Of any pixel, or a class that is all edge, as thin bone is, would have no density."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +25,7 @@ class Group:
 
     @classmethod
     def of(cls, h: Histogram) -> Self:
-        flat = h.flat + LEAST_FLATNESS * h.count
-        return cls(np.arange(len(flat)), h.count, flat, h.width, h.grain, h.residual, h.level)
+        return cls(np.arange(len(h.flat)), h.count, h.flat, h.width, h.grain, h.residual, h.level)
 
     def __getitem__(self, chosen: Array) -> "Group":
         which = np.flatnonzero(chosen)
