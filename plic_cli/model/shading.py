@@ -5,6 +5,7 @@ regression on the differences within such pairs passes over the pairs that cross
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple, Self
 
@@ -17,9 +18,11 @@ from plic_cli.model.tiles import Window
 from plic_cli.types import Array, Image
 
 DEGREE = 3
-BELIEF = (0.18, 0.28)
+BELIEF = (0.17, 0.23)
 """The log of how many more distant pairs agree without the shading. From the first to the second,
 none to all of it is removed. Anatomy and land cover reach about 0.15 by chance."""
+FEW_PIXELS = 2500
+"""With this many, a polynomial follows the scene itself so well that it is believed half."""
 _REACHES = (1 / 16, 1 / 8, 1 / 3, 2 / 3)  # of the image's sides: how far apart a pair may lie
 _SITES = 1 << 11, 1 << 14  # for a first look, and for a field that will be used
 _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as shading
@@ -28,6 +31,8 @@ _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as
 _WIDTHS = 2, 0.5
 _PREFERENCE = 1.1  # for shading that scales, as light does, where adding would do about as well
 _ROUNDS = 2
+_PAIRINGS = 4
+_REMNANT = 0.07  # of the noise, in a denoised pixel
 _RIDGE = 1e-3
 
 
@@ -46,12 +51,14 @@ class Shading:
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
         pairs = _Pairs(survey, _SITES[0])
-        if not always and all(pairs.fit(kind).belief < BELIEF[0] / 2 for kind in pairs.kinds):
+        doubt = 1 + FEW_PIXELS / survey.field.count
+        first = (pairs.belief(pairs.fit(scales)) / doubt for scales in pairs.kinds)
+        if not always and all(belief < BELIEF[0] / 2 for belief in first):
             return None
         pairs = _Pairs(survey, _SITES[1])
-        fits = map(pairs.fit, pairs.kinds)
-        fit = max(fits, key=lambda fit: fit.gain * (_PREFERENCE if fit.scales else 1))
-        weights = fit.weights * (1 if always else np.interp(fit.belief, BELIEF, (0, 1)))
+        fits = [(pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, pairs.kinds)]
+        belief, fit = max(fits, key=lambda each: each[0] * (_PREFERENCE if each[1].scales else 1))
+        weights = fit.weights * (1 if always else np.interp(belief, BELIEF, (0, 1)))
         if not weights.any():
             return None
         weights *= 1 if fit.scales else pairs.unit
@@ -80,9 +87,8 @@ class Shading:
 class _Fit(NamedTuple):
     weights: Array
     scales: bool
-    gain: float
-    belief: float
-    """Less than the gain, unless dark and bright pairs gain alike, as under true shading."""
+    typical: float
+    """What is left of the difference between close pixels."""
 
 
 class _Pairs:
@@ -96,7 +102,7 @@ class _Pairs:
         drawn = total.searchsorted(
             (np.arange(count) + rng.random(count)) / count * total[-1], "right"
         )
-        sites = rng.permutation(stride * np.unique(drawn))
+        sites = stride * np.unique(drawn)
         direction, origin = field.scaling.brightness
         self.unit = float(np.abs(direction).max() or 1)  # keeps squares within range
         direction, origin = direction / self.unit, origin / self.unit
@@ -111,55 +117,70 @@ class _Pairs:
         self.powers = np.array([each for each in product(*degrees) if 0 < sum(each) <= DEGREE])
         along = legvander(places, DEGREE)
         self.basis = np.prod([along[:, a, powers] for a, powers in enumerate(self.powers.T)], 0)
-        self.pairs = []
-        for reach in _REACHES:
-            cells = (places / 2 / reach + rng.random(len(box))) // 1 @ 64 ** np.arange(len(box))
-            order = np.argsort(cells.astype(np.int32), kind="stable")
-            together = cells[order[1:]] == cells[order[:-1]]
-            self.pairs.append(np.array([order[1:], order[:-1]])[:, together])
+        self.places, self.rng = places, rng
+        self.pairs = [self._paired(reach) for reach in _REACHES]
+
+    def _paired(self, reach: float) -> Array:
+        """Chain the sites that share a cell of a randomly placed grid, as (2, pairs)."""
+        axes = self.places.shape[1]
+        cells = (self.places / 2 / reach + 0.5 / reach + self.rng.random(axes)).astype(np.int16)
+        cells = cells @ (20 ** np.arange(axes)).astype(np.int16)
+        order = self.rng.permutation(len(cells))
+        order = order[np.argsort(cells[order], kind="stable")]
+        return np.array([order[1:], order[:-1]])[:, cells[order[1:]] == cells[order[:-1]]]
 
     def fit(self, scales: bool) -> _Fit:
         """Reweight the least squares by Cauchy's kernel, letting in ever more distant pairs."""
         ends = np.cumsum([each.shape[1] for each in self.pairs])
         i, j = np.hstack(self.pairs)
-        a, b = self.level[i], self.level[j]
-        middle = (a + b) / 2
-        usable = (a != b) & (np.minimum(a, b) > 0 if scales else True)
-        change = (self.basis[i] - self.basis[j]) * usable[:, None]
-        seen = a - b
-        if scales:
-            change *= middle[:, None]
-            seen = middle * np.log(np.where(usable, a, 1) / np.where(usable, b, 1))
-        weights, close = np.zeros(change.shape[1]), np.flatnonzero(usable[: ends[1]])
+        seen, lever, noise = self._differences(self._values(scales), i, j, scales)
+        change = (self.basis[i] - self.basis[j]) * (lever * (seen != 0))[:, None]
+        weights, close = np.zeros(change.shape[1]), np.flatnonzero(seen[: ends[1]])
         if len(close) < 10 * len(weights):
-            return _Fit(weights, scales, 0, 0)
-        noise = 0.1 * np.hypot(self.noise[i], self.noise[j])
-
-        def agreement(left: Array, width: Array) -> Array:
-            return np.asarray(1 / (1 + (left / width) ** 2) ** 2)
-
+            return _Fit(weights, scales, 0)
         for end in np.repeat(ends, _ROUNDS):
             left = seen - change @ weights
-            width = _WIDTHS[0] * (
-                np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2] + noise
-            )
-            weighted = change[:end].T * (agreement(left[:end], width[:end]) / width[:end] ** 2)
+            typical = np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2]
+            width = _WIDTHS[0] * (typical + noise[:end]) + 1e-30
+            weighted = change[:end].T * (_cauchy(left[:end] / width) / width**2)
             normal = weighted @ change[:end]
             normal += (_RIDGE * normal.trace() / len(normal) + 1e-300) * np.eye(len(normal))
             weights = np.linalg.solve(normal, weighted @ seen[:end])
+        return _Fit(weights, scales, typical)
 
-        # An addend parts padding that was level, which counts against it.
-        left = (
-            seen - change @ weights if scales else seen - (self.basis[i] - self.basis[j]) @ weights
-        )
-        distant = (np.arange(len(i)) >= ends[1]) & (usable | (not scales))
-        width *= _WIDTHS[1] / _WIDTHS[0]
-        after, before = (agreement(each, width) * distant for each in (left, seen))
+    def belief(self, fit: _Fit) -> float:
+        """Return the log of how many more distant pairs agree once the shading is gone.
+
+        It is less unless dark and bright pairs gain alike, as they do under true shading.
+        """
+        i, j = self._distant
+        values, middle = self._values(fit.scales), self.level[i] + self.level[j]
+        seen, lever, noise = self._differences(values, i, j, fit.scales)
+        left = self._differences(values - self.basis @ fit.weights, i, j, fit.scales)[0]
+        # Padding agrees either way if the shading scales; an addend parts it, to its discredit.
+        counts = (lever > 0) & ((seen != 0) | (not fit.scales))
+        width = _WIDTHS[1] * (fit.typical + noise) + 1e-30
+        after, before = (_cauchy(each / width) * counts for each in (left, seen))
         bright = middle > np.average(middle, weights=after + before + 1e-300)
-        gains = [
-            np.log((after[s].sum() + 3) / (before[s].sum() + 3)) for s in (distant, bright, ~bright)
-        ]
-        return _Fit(weights, scales, gains[0], np.sqrt(max(gains[0], 0) * max(min(gains), 0)))
+        gains = [np.log((after @ s + 9) / (before @ s + 9)) for s in (counts, bright, ~bright)]
+        return float(np.sqrt(max(gains[0], 0) * max(min(gains), 0)))
+
+    @cached_property
+    def _distant(self) -> Array:
+        return np.hstack([self._paired(reach) for reach in _REACHES[2:] * _PAIRINGS])
+
+    def _values(self, scales: bool) -> Array:
+        return np.log(np.where(self.level > 0, self.level, 1)) if scales else self.level
+
+    def _differences(self, values: Array, i: Array, j: Array, scales: bool) -> tuple[Array, ...]:
+        """Return pairs' differences in the image's units, the factor to those, and their noise."""
+        a, b = self.level[i], self.level[j]
+        lever = (a + b) / 2 * (np.minimum(a, b) > 0) if scales else np.ones(len(a))
+        return (values[i] - values[j]) * lever, lever, (self.noise[i] + self.noise[j]) * _REMNANT
+
+
+def _cauchy(distance: Array) -> Array:
+    return np.asarray(1 / (1 + distance**2) ** 2)
 
 
 def _unit(places: Array, start: Array | int, stop: Array | int) -> Array:

@@ -35,6 +35,8 @@ SPECK = 8
 """Fewer pixels than this are a flaw of the detector, not a class."""
 TAIL_FLATNESS = 0.03
 """The least that a pixel in a tail counts for, since thin bone is all edge."""
+SUMMIT = 0.75
+"""Of the best margin: the cuts beside it that reach this are averaged."""
 GRAINIER = 2.1
 """The ratio of deviations that parts two classes of one level."""
 PURE = 4
@@ -96,7 +98,11 @@ def _margins(
 
 
 def _best(margins: Array, places: Array, along: Array) -> Cut:
-    upper = along > places[margins.argmax()]
+    """Cut through the middle of the highest hill of margins, since its very top may wander."""
+    heights = margins - SUMMIT * margins.max()
+    hills = np.cumsum(heights <= 0)
+    heights *= (heights > 0) & (hills == hills[margins.argmax()])
+    upper = along > places @ heights / (heights.sum() or 1)
     return Cut(float(margins.max()) if upper.any() and not upper.all() else 0.0, upper)
 
 

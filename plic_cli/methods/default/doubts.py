@@ -9,7 +9,7 @@ from plic_cli.methods.default.groups import Group
 from plic_cli.methods.default.tree import Groups, Tree
 from plic_cli.types import Score, Status
 
-WAVER = 0.08
+WAVER = 0.12
 """About how far the log of a margin moves when an image is trimmed or faintly disturbed. A margin
 this near to 1 is a close call."""
 
