@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from plic_cli.arrays import as_binary, as_image
 from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
 from plic_cli.methods import applying, dispatch, extras, inputs, study, taught
@@ -25,7 +26,7 @@ from plic_cli.model.vast import Vast, layers_of
 from plic_cli.selection import Selection
 from plic_cli.settings import ANATOMY, PUBLISHED_METHODS, Settings
 from plic_cli.steering import steered
-from plic_cli.types import Array, ClassSummary, Image, Segmentation
+from plic_cli.types import ClassSummary, Image, Segmentation
 
 
 def segment(
@@ -76,8 +77,8 @@ def segment(
     given = {"edges": edges, "model": model, "marks": marks, "priors": priors}
     settings.check_use(**{name: value is not None for name, value in given.items()})
     check_names(settings, model)
-    image = Selection.of(channels, crop, nodata).apply(_image(array, mask, channel_axis, spacing))
-    image = replace(image, edges=_binary(edges, "edge map", image.shape))
+    image = Selection.of(channels, crop, nodata).apply(as_image(array, mask, channel_axis, spacing))
+    image = replace(image, edges=as_binary(edges, "edge map", image.shape))
     result = segment_image(steered(image, marks, priors), settings, model=model, threads=threads)
     if (planes := result.corrected) is None:
         return result
@@ -300,47 +301,3 @@ def _finished(
         roi, notes = region_of_interest(image, result.labels, shared or result.classes, rule)
         result = replace(result, roi=roi, notes=result.notes + notes)
     return result
-
-
-def _image(
-    array: ArrayLike,
-    mask: ArrayLike | None,
-    channel_axis: int | None,
-    spacing: Sequence[float] | None,
-) -> Image:
-    values = np.asanyarray(array)
-    if values.dtype.kind not in "biuf":
-        raise ImageError(f"an image holds real numbers, not {values.dtype}")
-    if not values.size:
-        raise ImageError(f"too small to score: shape {values.shape} has no pixel or channel")
-    if channel_axis is not None and not -values.ndim <= channel_axis < values.ndim:
-        raise ImageError(f"an array of shape {values.shape} has no axis {channel_axis}")
-    values = values[..., None] if channel_axis is None else np.moveaxis(values, channel_axis, -1)
-    shape = values.shape[:-1]
-    if len(shape) not in (2, 3):
-        raise ImageError(f"an image has 2 or 3 spatial axes, not {shape}; see channel_axis")
-    if channel_axis is None and shape[2:] in ((3,), (4,)) and min(shape[:2]) > 4:
-        raise ImageError(
-            f"shape {shape} may be colour or a volume: give channel_axis=-1 for colour,"
-            " or array[..., None] with channel_axis=-1 for a volume"
-        )
-    valid = _binary(mask, "mask", shape)
-    if hasattr(values, "mask"):
-        present = np.asarray(~np.ma.getmaskarray(values).any(axis=-1))
-        valid = present if valid is None else valid & present
-    sides = None if spacing is None else tuple(map(float, np.ravel(spacing)))
-    if sides is not None and (len(sides) != len(shape) or not all(0 < s < np.inf for s in sides)):
-        raise ImageError(f"spacing needs a positive number for each of {len(shape)} axes: {sides}")
-    native = values.dtype.newbyteorder("=")
-    dtype = {"?": np.uint8, "e": np.float32, "g": np.float64}.get(native.char, native)
-    return Image(np.ascontiguousarray(values, dtype), valid, sides)
-
-
-def _binary(array: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array | None:
-    if array is None:
-        return None
-    if np.shape(array) == shape[-2:]:
-        array = np.broadcast_to(array, shape)
-    if np.shape(array) != shape:
-        raise ImageError(f"the {name}'s shape {np.shape(array)} is not the image's {shape}")
-    return np.ascontiguousarray(np.nan_to_num(array) != 0)

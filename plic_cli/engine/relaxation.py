@@ -4,6 +4,8 @@ A belief is a straight-sided sigmoid of the class's lead over its strongest riva
 neither an exponential nor a division. Arrays are flat, as in `rows`.
 """
 
+from itertools import cycle
+
 import numpy as np
 from numpy import float32, int16, int32, uint16, uint64
 
@@ -36,13 +38,19 @@ def relax(field: Field, densities: Array, phi: float) -> tuple[Array, Array]:
     steps = np.append(grid.steps, [grid.steps[0]] * spare).astype(uint64)
     weights = np.append(grid.weights, [0] * spare)
     pulls = 512 * weights * min(phi, _STRONGEST / grid.total_weight, 63)
+    # Down and up by turns, or borders would drift the way of the sweeps.
+    ways = cycle((runs, runs[::-1].copy()))
+
+    def sweep(share: float, scores: Array = none) -> int:
+        pull = (share * pulls).astype(int16)
+        return _sweep(evidence, next(ways), steps, pull, beliefs, labels, scores)
+
     for share in WARM_UP:
-        _sweep(evidence, runs, steps, (share * pulls).astype(int16), beliefs, labels, none)
-    whole = pulls.astype(int16)
+        sweep(share)
     for _ in range(_MOST_SWEEPS):
-        if _sweep(evidence, runs, steps, whole, beliefs, labels, none) <= SETTLED * field.count:
+        if sweep(1) <= SETTLED * field.count:
             break
-    _sweep(evidence, runs, steps, whole, beliefs, labels, evidence)
+    sweep(1, evidence)
     return labels, evidence
 
 

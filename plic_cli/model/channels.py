@@ -1,5 +1,7 @@
 """Turn an image's channels into the few planes that are fitted."""
 
+from typing import Any
+
 import numpy as np
 
 from plic_cli.engine.scaling import Scaling
@@ -58,11 +60,11 @@ def _pairs(image: Image, scaling: Scaling) -> tuple[Array, Array]:
     planes = scaling.apply(values).astype(np.float32, copy=False)
     planes[:, ~valid] = 0
     varied, changes = np.zeros(valid.shape, bool), []
-    for axis in (-2, -1):
-        ends = (
-            (..., slice(1, None), *[slice(None)] * (-1 - axis)),
-            (..., slice(-1), *[slice(None)] * (-1 - axis)),
-        )
+    sides: list[tuple[Any, Any]] = [
+        (np.s_[..., 1:, :], np.s_[..., :-1, :]),
+        (np.s_[..., 1:], np.s_[..., :-1]),
+    ]
+    for ends in sides:
         change = planes[ends[0]] - planes[ends[1]]
         differ = change.any(axis=0) & valid[ends[0]] & valid[ends[1]]
         changes.append(change.reshape(len(planes), -1).compress(differ.ravel(), axis=1))

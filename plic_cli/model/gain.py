@@ -37,13 +37,19 @@ def gain(own: Array, usual: Array) -> float:
 
     The match is Bhattacharyya's, which cares where the peaks are more than how high.
     """
-    (ours, start), (theirs, their_start) = _root_histogram(own), _root_histogram(usual)
-    match = np.correlate(ours, theirs, "full")
-    logs = (np.arange(len(match)) - len(theirs) + 1 + start - their_start) * _BIN
+    logs, match = _matches(own, usual, 1)
     peaks = (match >= np.roll(match, 1)) & (match >= np.roll(match, -1))
     if (LIKELIER * match[peaks & (np.abs(logs) <= SAME)] >= match.max()).any():
         return 1.0
+    logs, match = _matches(own, usual, _SMOOTHING)
     return float(np.exp(logs[match.argmax()]))
+
+
+def _matches(own: Array, usual: Array, smoothing: float) -> tuple[Array, Array]:
+    """Return the logs of all gains, and how well each matches."""
+    (ours, start), (theirs, their_start) = (_root_histogram(q, smoothing) for q in (own, usual))
+    match = np.correlate(ours, theirs, "full")
+    return (np.arange(len(match)) - len(theirs) + 1 + start - their_start) * _BIN, match
 
 
 def aligned(each: Sequence[Array]) -> tuple[list[float], Array]:
@@ -56,12 +62,12 @@ def aligned(each: Sequence[Array]) -> tuple[list[float], Array]:
     return gains, usual
 
 
-def _root_histogram(quantiles: Array) -> tuple[Array, int]:
+def _root_histogram(quantiles: Array, smoothing: float) -> tuple[Array, int]:
     """Return the square root of a smooth histogram of logs, and the number of its first bin."""
     logs = np.log(quantiles) / _BIN
     # Each quantile is spread as wide as its neighbours are far, so peaks and tails both are smooth.
     steps = np.abs(logs[:, None] - logs)
-    widths = np.clip(_SMOOTHING * np.sort(steps, axis=1)[:, QUANTILES // 16], 1, _WIDEST)
+    widths = np.clip(smoothing * np.sort(steps, axis=1)[:, QUANTILES // 16], 1, _WIDEST)
     same = np.unique(logs)
     if len(same) > 1:  # whole numbers must not match by their gaps
         widths = np.maximum(widths, np.interp(logs, same, np.gradient(same)).clip(max=40) / 2)

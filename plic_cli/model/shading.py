@@ -18,20 +18,21 @@ from plic_cli.model.tiles import Window
 from plic_cli.types import Array, Image
 
 DEGREE = 3
-BELIEF = (0.17, 0.23)
+BELIEF = (0.17, 0.22)
 """The log of how many more distant pairs agree without the shading. From the first to the second,
 none to all of it is removed. Anatomy and land cover reach about 0.15 by chance."""
 FEW_PIXELS = 2500
 """With this many, a polynomial follows the scene itself so well that it is believed half."""
 _REACHES = (1 / 16, 1 / 8, 1 / 3, 2 / 3)  # of the image's sides: how far apart a pair may lie
-_SITES = 1 << 11, 1 << 14  # for a first look, and for a field that will be used
+_FIRST_SITES = {2: 1 << 11, 3: 1 << 13}  # for a first look: a volume's polynomial has more terms
+_SITES = 1 << 15
 _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as shading
 # Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
 _PREFERENCE = 1.1  # for shading that scales, as light does, where adding would do about as well
 _ROUNDS = 2
-_PAIRINGS = 4
+_PAIRINGS = 2
 _REMNANT = 0.07  # of the noise, in a denoised pixel
 _RIDGE = 1e-3
 
@@ -50,12 +51,12 @@ class Shading:
     @classmethod
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
-        pairs = _Pairs(survey, _SITES[0])
+        pairs = _Pairs(survey, _FIRST_SITES[len(survey.box)])
         doubt = 1 + FEW_PIXELS / survey.field.count
         first = (pairs.belief(pairs.fit(scales)) / doubt for scales in pairs.kinds)
-        if not always and all(belief < BELIEF[0] / 2 for belief in first):
+        if not always and all(belief < BELIEF[0] / 3 for belief in first):
             return None
-        pairs = _Pairs(survey, _SITES[1])
+        pairs = _Pairs(survey, _SITES)
         fits = [(pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, pairs.kinds)]
         belief, fit = max(fits, key=lambda each: each[0] * (_PREFERENCE if each[1].scales else 1))
         weights = fit.weights * (1 if always else np.interp(belief, BELIEF, (0, 1)))

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
 
 
 def quantize(
-    array: "ArrayLike", k: int | None = None, kmax: int = DEFAULT_LEVELS, channel_axis: int | None = None
+    array: "ArrayLike",
+    k: int | None = None,
+    kmax: int = DEFAULT_LEVELS,
+    channel_axis: int | None = None,
 ) -> "Segmentation":
     """Label each pixel by its nearest level, as `plic quantize` does a file."""
     from plic_cli.arrays import as_image

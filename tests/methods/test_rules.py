@@ -97,7 +97,7 @@ def shades_of_a_background(rng):
 def smooth_clouds(rng):
     """Structure with a normal histogram."""
     smooth = gaussian_filter(rng.normal(size=(256, 256)), 3)
-    return smooth / smooth.std() + rng.normal(0, 0.6, smooth.shape), smooth > 0
+    return smooth / smooth.std() + rng.normal(0, 1, smooth.shape), smooth > 0
 
 
 def partly_textured(rng):
@@ -106,20 +106,9 @@ def partly_textured(rng):
     return 100 * truth + texture + rng.normal(0, 0.3, SHAPE), truth
 
 
-def noisy_surround(rng):
-    truth = np.digitize(np.hypot(*np.indices((240, 240)) - 120), (50, 90))
-    tissue = rng.normal(np.take([3000, 400, 0], truth), 110)
-    return np.where(truth == 2, 4095 * rng.beta(0.5, 0.5, truth.shape), tissue), truth
-
-
 def hot_pixels(rng):
     truth = X > 64
     return rng.normal(4.0 * truth) + 500 * (rng.random(SHAPE) < 0.02), truth
-
-
-def shades_of_objects(rng):
-    truth = discs(*[1] * 16, radius=9)
-    return rng.normal(100 * truth + 3 * truth * (X > 64), 2.5), truth
 
 
 def score(scene):
@@ -128,3 +117,36 @@ def score(scene):
     return (result.k == len(np.unique(truth))) * adjusted_rand_score(
         truth.ravel(), result.labels.ravel()
     )
+
+
+RULES = [
+    ("engine.denoising", "LAGS", (1,), three_levels),
+    ("engine.denoising", "TOLERANCE", 1e3, six_levels),
+    ("engine.denoising", "DECAY", 1, faint_discs),
+    ("engine.denoising", "LEVEL_NOISE", 0.01, few_photons),
+    ("engine.denoising", "STEEPNESS", 0, saturated_among_dim),
+    ("engine.denoising", "GRAIN_CAP", 1e9, salted),
+    ("engine.field", "TAIL", 1e3, salted),
+    ("engine.relaxation", "WARM_UP", (), three_levels),
+    ("methods.default", "STRUCTURE", -1, blurred_noise),
+    ("methods.default", "EXPLAINED", -1, smooth_clouds),
+    ("methods.default.classes", "OWN_SPREAD", 1, blurred_edges),
+    ("methods.default.cuts", "VALLEY", 0, three_levels),
+    ("methods.default.cuts", "CONTRAST", 0, partly_textured),
+    ("methods.default.cuts", "LEAST_CONTRAST", 0, dim_beside_bright),
+    ("methods.default.cuts", "LEAST_CONTRAST", 0, far_padding),
+    ("methods.default.cuts", "DOUBT", 0.01, blurred_noise),
+    ("methods.default.cuts", "SPECK", 0, hot_pixels),
+    ("methods.default.cuts", "GRAINIER", 1e9, two_spreads),
+    ("methods.default.cuts", "PURE", 1e-9, partly_textured),
+    ("methods.default.table", "MOST_PULL", 40, faint_discs),
+    ("model.channels", "WHITENING", 1e3, hues),
+    ("model.labelling", "STRAY", 1e3, hot_pixels),
+]
+
+
+@pytest.mark.parametrize(("module", "name", "off", "scene"), RULES, ids=[rule[1] for rule in RULES])
+def test_a_rule_earns_its_place(monkeypatch, module, name, off, scene):
+    with_it = score(scene)
+    monkeypatch.setattr(import_module(f"plic_cli.{module}"), name, off)
+    assert with_it > max(0.6, score(scene) + 0.003)

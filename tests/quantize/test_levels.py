@@ -6,6 +6,7 @@ from sklearn.cluster import KMeans
 
 from plic_cli.engine.lloyd import nearest
 from plic_cli.errors import UsageError
+from plic_cli.quantize import quantize
 from plic_cli.quantize.levels import choose_levels, ladder, psnr
 from plic_cli.settings import Levels
 from plic_cli.simulate.phantoms import colour_fields
@@ -155,3 +156,9 @@ def test_a_palette_holds_256_levels():
     assert choose(shaded(), k=256).k == 256
     with pytest.raises(UsageError, match="--kmax must be from 1 to 256"):
         Levels(kmax=257)
+
+
+def test_the_public_call_takes_an_array():
+    colours = np.array([[200, 10, 10], [10, 200, 10], [10, 10, 220]], np.uint8)
+    result = quantize(colours[np.indices((30, 30))[1] // 10], channel_axis=-1)
+    assert sorted(list(level.mean) for level in result.classes) == sorted(colours.tolist())

@@ -54,10 +54,10 @@ class Cut(NamedTuple):
 
 
 def best_cut(group: Group, others: list[Group], whole: Whole, forced: bool = False) -> Cut:
-    """Cut across the group's main axis, or by its grain."""
-    axis = np.linalg.eigh(group.covariance)[1][:, -1]
-    cut = _best(*_margins(axis, group, others, whole, forced), group.level @ axis)
-    return _better(cut, group, whole)
+    """Cut across the group's main axis, or its second if that has a valley, or by its grain."""
+    axes = np.linalg.eigh(group.covariance)[1].T[-1 if forced else -2 :]
+    cuts = (_best(*_margins(a, group, others, whole, forced), group.level @ a) for a in axes)
+    return _better(max(cuts, key=lambda cut: cut.margin), group, whole)
 
 
 def cut_between(a: Group, b: Group, others: list[Group], whole: Whole) -> Cut:

@@ -6,18 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from plic_cli.methods.default.groups import Group
-from plic_cli.methods.default.tree import Groups, Tree
+from plic_cli.methods.default.tree import Call, Groups, Tree
 from plic_cli.types import Score, Status
 
 WAVER = 0.12
-"""About how far the log of a margin moves when an image is trimmed or faintly disturbed. A margin
-this near to 1 is a close call."""
+"""About how far the log of a margin moves when an image is trimmed or faintly disturbed."""
+CLOSE = 1.15
+"""A call is close if the log of its margin is within this many times the share of the pixels that
+would change class. So the more it matters, the sooner it is noted."""
 
 
 def judged(rows: dict[int, Score], tree: Tree, chosen: int, ks: range) -> tuple[Score, ...]:
     """Give each row its status, and the chance that a like image would get its K."""
-    found = len(tree.distinct)
-    fewer, more = 1 - _chance(tree.weakest.margin), _chance(tree.strongest.margin)
+    found, margins = len(tree.distinct), [call.margin for call in tree.calls]
+    fewer = 1 - _chance(min((m for m in margins if m >= 1), default=math.inf))
+    more = _chance(max((m for m in margins if m < 1), default=0))
     posteriors = dict.fromkeys(rows, 0.0)
     for k, chance in ((found - 1, fewer), (found, 1 - fewer - more), (found + 1, more)):
         posteriors[min(max(k, min(rows)), max(rows))] += chance
@@ -30,23 +33,33 @@ def judged(rows: dict[int, Score], tree: Tree, chosen: int, ks: range) -> tuple[
 
 def notes(tree: Tree, groups: Groups, ks: range) -> tuple[str, ...]:
     """Say what deserves a look about the chosen groups, which are in the order of their labels."""
+    owners = np.zeros(sum(len(group.bins) for group in groups), int)
+    for label, group in enumerate(groups, 1):
+        owners[group.bins] = label
 
-    def labels(part: Group) -> list[int]:
-        return [n for n, group in enumerate(groups, 1) if np.isin(group.bins, part.bins).any()]
+    def label_of(part: Group) -> int:
+        return int(np.bincount(owners[part.bins], part.count).argmax())
+
+    def closeness(call: Call) -> float:
+        share = min(call.a.pixels, call.b.pixels) / tree.whole.pixels
+        return abs(math.log(call.margin or 1e-9)) / share
 
     k, found = len(groups), len(tree.distinct)
     if k > found:
-        parted = [each for each in map(labels, tree.distinct) if len(each) > 1]
-        return tuple(f"classes {_listed(each)} are not distinct" for each in parted)
+        parts = (np.unique(owners[group.bins]).tolist() for group in tree.distinct)
+        return tuple(
+            f"classes {_listed(each)} are not distinct" for each in sorted(parts) if each[1:]
+        )
     if k < found:
-        reason = f"K reached --kmax {k}, and more classes are distinct"
-        return (reason,) if len(ks) > 1 else ()
+        return (f"K reached --kmax {k}, and more classes are distinct",) if len(ks) > 1 else ()
     said = ["the image holds only noise"] if k == 1 else []
-    if k - 1 in ks and math.log(tree.weakest.margin) < WAVER:
-        pair = sorted(n for group in tree.weakest.groups for n in labels(group))
-        said.append(f"classes {_listed(pair)} are barely distinct")
-    if k + 1 in ks and tree.strongest.margin > math.exp(-WAVER):
-        said.append(f"class {labels(tree.strongest.groups[0])[0]} may be two")
+    call = min(tree.calls, key=closeness, default=None)
+    if call and closeness(call) < CLOSE and len(ks) > 1:
+        pair = sorted({label_of(call.a), label_of(call.b)})
+        two = len(pair) == 2
+        said.append(
+            f"classes {_listed(pair)} are barely distinct" if two else f"class {pair[0]} may be two"
+        )
     return tuple(said)
 
 

@@ -10,7 +10,6 @@ from plic_cli.engine.histogram import Histogram
 from plic_cli.types import Array
 
 
-
 @dataclass(frozen=True, eq=False)
 class Group:
     """Some bins: their numbers, and their part of each array of the `Histogram`."""

@@ -18,23 +18,19 @@ Groups = list[Group]
 
 
 class Call(NamedTuple):
-    """A verdict, and the groups that it concerns."""
+    """A verdict on two groups: they are distinct if the margin is 1 or more."""
 
     margin: float
-    groups: tuple[Group, ...] = ()
-
-
-SURE, HOPELESS = Call(np.inf), Call(0)
+    a: Group
+    b: Group
 
 
 @dataclass(eq=False)
 class Tree:
     whole: Whole
     distinct: Groups
-    weakest: Call = SURE
-    """The two distinct groups that came nearest to being one."""
-    strongest: Call = HOPELESS
-    """The group that came nearest to being two."""
+    calls: list[Call] = field(default_factory=list)
+    """The verdicts that the distinct groups rest on."""
     _cuts: dict[tuple[Group, bool], Cut] = field(default_factory=dict)
 
     @property
@@ -47,17 +43,20 @@ class Tree:
         self._merge(self._grown(most, HOPEFUL))
         # Merging can bring together what no cut had seen whole.
         if len(groups := self._grown(most, 1)) > len(self.distinct):
+            self.calls = [call for call in self.calls if call.margin < 1]
             self._merge(groups)
+        for group in self.distinct:
+            if (cut := self._cut(group, self.distinct)).margin:
+                self.calls.append(Call(min(cut.margin, 0.99), group[cut.upper], group[~cut.upper]))
 
     def cut_until(self, explained: float) -> None:
         """Force cuts until the groups explain this share of the variance."""
-        while (margin := self.unexplained / (1 - explained)) > 1:
-            if not (groups := self._split(self.distinct, 0, forced=True)):
+        while groups := self._split(self.distinct, 0, forced=True):
+            call = Call(self.unexplained / (1 - explained), *groups[-2:])
+            if call.margin < 1:
+                self.calls.append(call)
                 return
-            self.distinct, self.strongest = groups, HOPELESS
-            self.weakest = Call(margin, tuple(groups[-2:]))
-        if margin > self.strongest.margin:
-            self.strongest = Call(margin, (max(self.distinct, key=lambda group: group.scatter),))
+            self.distinct, self.calls = groups, [*(c for c in self.calls if c.margin >= 1), call]
 
     def merge_nearest(self, alike: Callable[[Group, Group], bool]) -> None:
         """Merge a group with its nearest, for as long as any such two are `alike`."""
@@ -66,7 +65,7 @@ class Tree:
             pairs = [(groups[a], groups[costs[a].argmin()]) for a in costs.min(axis=1).argsort()]
             if not (pair := next((pair for pair in pairs if alike(*pair)), None)):
                 return
-            self.distinct, self.weakest, self.strongest = _merged(groups, *pair), SURE, HOPELESS
+            self.distinct, self.calls = _merged(groups, *pair), []
 
     def levels(self, ks: range) -> dict[int, Groups]:
         """Return nested groups for each K, as far as the histogram has bins for them."""
@@ -88,34 +87,33 @@ class Tree:
 
     def _split(self, groups: Groups, least: float, forced: bool = False) -> Groups | None:
         """Make the best cut of any group, if its margin is above `least`."""
-        for group in groups:
-            if (group, forced) not in self._cuts:
-                others = [other for other in groups if other is not group]
-                self._cuts[group, forced] = best_cut(group, others, self.whole, forced)
-        group = max(groups, key=lambda each: self._cuts[each, forced].margin)
-        cut = self._cuts[group, forced]
+        group = max(groups, key=lambda each: self._cut(each, groups, forced).margin)
+        cut = self._cut(group, groups, forced)
         if cut.margin <= least:
             return None
         return [*(g for g in groups if g is not group), group[cut.upper], group[~cut.upper]]
 
+    def _cut(self, group: Group, groups: Groups, forced: bool = False) -> Cut:
+        if (group, forced) not in self._cuts:
+            others = [other for other in groups if other is not group]
+            self._cuts[group, forced] = best_cut(group, others, self.whole, forced)
+        return self._cuts[group, forced]
+
     def _merge(self, groups: Groups) -> None:
         """Merge close groups that are not distinct, until none is left."""
         margins: dict[tuple[Group, Group], float] = {}
-        self.weakest = SURE
         while pairs := _close(groups):
             for pair in pairs:
                 if pair not in margins:
                     others = [group for group in groups if group not in pair]
                     margins[pair] = cut_between(*pair, others, self.whole).margin
             if not (alike := [pair for pair in pairs if margins[pair] < 1]):
-                pair = min(pairs, key=margins.__getitem__)
-                self.weakest = Call(margins[pair], pair)
+                self.calls += [Call(margins[pair], *pair) for pair in pairs]
                 break
             # The nearest first, or a few stray pixels could join a class that is far from them.
             pair = min(alike, key=lambda pair: np.linalg.norm(pair[0].centre - pair[1].centre))
             groups = _merged(groups, *pair)
-            if margins[pair] > self.strongest.margin:
-                self.strongest = Call(margins[pair], (groups[-1],))
+            self.calls.append(Call(margins[pair], *pair))
         self.distinct = groups
 
 
