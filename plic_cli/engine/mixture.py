@@ -30,11 +30,11 @@ class Points:
     step: Array
 
     @classmethod
-    def of(cls, field: Field) -> Self:
+    def of(cls, field: Field, colours: int = _COLOUR_SAMPLE) -> Self:
         if len(field.values) == 1:
             values, mass = _histogram(field.values[0][field.valid])
         else:
-            stride = field.count // _COLOUR_SAMPLE | 1
+            stride = field.count // colours | 1
             pixels = field.values[:, np.flatnonzero(field.valid)[::stride]]
             pixels = pixels[:, np.lexsort(pixels[::-1])]  # several times as fast as np.unique
             firsts = np.flatnonzero(np.append(True, np.diff(pixels).any(axis=0)))

@@ -14,8 +14,8 @@ from plic_cli.engine.field import Field
 from plic_cli.engine.jit import helper, kernel
 from plic_cli.types import Array
 
-WARM_UP = (0.3, 0.5, 0.75)
-"""Shares of phi for the first sweeps: the whole pull at once would freeze the noise in."""
+WARM_UP = 0.5
+"""The share of phi in the first sweep: the whole pull at once would freeze the noise in."""
 SETTLED = 6e-3
 """The share of labels that may still change in the last sweep but one."""
 RUN = uint64(lattice.RUN)
@@ -45,8 +45,7 @@ def relax(field: Field, densities: Array, phi: float) -> tuple[Array, Array]:
         pull = (share * pulls).astype(int16)
         return _sweep(evidence, next(ways), steps, pull, beliefs, labels, scores)
 
-    for share in WARM_UP:
-        sweep(share)
+    sweep(WARM_UP)
     for _ in range(_MOST_SWEEPS):
         if sweep(1) <= SETTLED * field.count:
             break

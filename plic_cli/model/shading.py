@@ -24,8 +24,10 @@ none to all of it is removed. Anatomy and land cover reach about 0.15 by chance.
 FEW_PIXELS = 2500
 """With this many, a polynomial follows the scene itself so well that it is believed half."""
 _REACHES = (1 / 16, 1 / 8, 1 / 3, 2 / 3)  # of the image's sides: how far apart a pair may lie
-_FIRST_SITES = {2: 1 << 11, 3: 1 << 13}  # for a first look: a volume's polynomial has more terms
-_SITES = 1 << 15
+_ENOUGH_SITES = 1 << 13  # to tell shading that scales from shading that adds
+# Ever closer looks, in a plane and in a volume: how many pixels, and what share of the least belief
+# it takes to go on. Most images end at the first.
+_LOOKS = {2: ((1 << 11, 0.4), (1 << 13, 0.7), (1 << 15, 1)), 3: ((1 << 13, 0.4), (1 << 15, 1))}
 _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as shading
 # Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
 # narrow one a keen judge of it.
@@ -51,14 +53,18 @@ class Shading:
     @classmethod
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
-        pairs = _Pairs(survey, _FIRST_SITES[len(survey.box)])
-        doubt = 1 + FEW_PIXELS / survey.field.count
-        first = (pairs.belief(pairs.fit(scales)) / doubt for scales in pairs.kinds)
-        if not always and all(belief < BELIEF[0] / 3 for belief in first):
-            return None
-        pairs = _Pairs(survey, _SITES)
-        fits = [(pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, pairs.kinds)]
-        belief, fit = max(fits, key=lambda each: each[0] * (_PREFERENCE if each[1].scales else 1))
+        doubt, kinds = 1 + FEW_PIXELS / survey.field.count, None
+        for sites, share in _LOOKS[len(survey.box)]:
+            pairs = _Pairs(survey, sites)
+            fits = [
+                (pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, kinds or pairs.kinds)
+            ]
+            belief, fit = max(
+                fits, key=lambda each: each[0] * (_PREFERENCE if each[1].scales else 1)
+            )
+            if not always and belief < share * BELIEF[0]:
+                return None
+            kinds = (fit.scales,) if sites >= _ENOUGH_SITES else None
         weights = fit.weights * (1 if always else np.interp(belief, BELIEF, (0, 1)))
         if not weights.any():
             return None
@@ -118,6 +124,7 @@ class _Pairs:
         self.powers = np.array([each for each in product(*degrees) if 0 < sum(each) <= DEGREE])
         along = legvander(places, DEGREE)
         self.basis = np.prod([along[:, a, powers] for a, powers in enumerate(self.powers.T)], 0)
+        self.basis = np.ascontiguousarray(self.basis, np.float32)
         self.places, self.rng = places, rng
         self.pairs = [self._paired(reach) for reach in _REACHES]
 
@@ -135,18 +142,21 @@ class _Pairs:
         ends = np.cumsum([each.shape[1] for each in self.pairs])
         i, j = np.hstack(self.pairs)
         seen, lever, noise = self._differences(self._values(scales), i, j, scales)
-        change = (self.basis[i] - self.basis[j]) * (lever * (seen != 0))[:, None]
+        change = self.basis.take(i, axis=0) - self.basis.take(j, axis=0)
+        change *= (lever * (seen != 0)).astype(np.float32)[:, None]
         weights, close = np.zeros(change.shape[1]), np.flatnonzero(seen[: ends[1]])
         if len(close) < 10 * len(weights):
             return _Fit(weights, scales, 0)
         for end in np.repeat(ends, _ROUNDS):
-            left = seen - change @ weights
+            reach = max(end, ends[1])
+            left = seen[:reach] - change[:reach] @ weights.astype(np.float32)
             typical = np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2]
             width = _WIDTHS[0] * (typical + noise[:end]) + 1e-30
-            weighted = change[:end].T * (_cauchy(left[:end] / width) / width**2)
-            normal = weighted @ change[:end]
+            trust = _cauchy(left[:end] / width) * (width.min() / width) ** 2
+            weighted = change[:end].T * trust.astype(np.float32)
+            normal = (weighted @ change[:end]).astype(float)
             normal += (_RIDGE * normal.trace() / len(normal) + 1e-300) * np.eye(len(normal))
-            weights = np.linalg.solve(normal, weighted @ seen[:end])
+            weights = np.linalg.solve(normal, weighted @ seen[:end].astype(np.float32))
         return _Fit(weights, scales, typical)
 
     def belief(self, fit: _Fit) -> float:

@@ -127,7 +127,6 @@ RULES = [
     ("engine.denoising", "STEEPNESS", 0, saturated_among_dim),
     ("engine.denoising", "GRAIN_CAP", 1e9, salted),
     ("engine.field", "TAIL", 1e3, salted),
-    ("engine.relaxation", "WARM_UP", (), three_levels),
     ("methods.default", "STRUCTURE", -1, blurred_noise),
     ("methods.default", "EXPLAINED", -1, smooth_clouds),
     ("methods.default.classes", "OWN_SPREAD", 1, blurred_edges),

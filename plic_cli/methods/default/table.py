@@ -15,7 +15,8 @@ from plic_cli.types import Array, Score
 MOST_PULL = 10
 """Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
 _SCORED_RUNS = 32
-_PHI_RUNS = 512  # for the phi that the labels will depend on
+_COLOURS = 1024
+_PHI_RUNS = 256  # for the phi that the labels will depend on
 
 
 class Scorer:
@@ -39,7 +40,7 @@ class Scorer:
         self.scored[self.pixels] = True
         self.values = field.values.take(self.pixels, axis=1)
         self.part = self.field.only(self.scored)
-        self.points = mixture.Points.of(self.part)
+        self.points = mixture.Points.of(self.part, _COLOURS)
 
     def choose_lattice(self, groups: Groups) -> None:
         """Keep the neighbourhood under which these classes have the highest PLIC."""
@@ -64,7 +65,8 @@ class Scorer:
             return field.phi(labels, k, field.valid, start, runs, MOST_PULL)
 
         if k > 1 and self.phi is None:
-            phi = estimate(1)
+            phi = MOST_PULL / 2 / field.lattice.total_weight
+            phi = estimate(phi) if closely or self.sweeps > 1 else phi
         # ICM gives back the detail that denoising took, and with it the true phi.
         for _ in range(self.sweeps if k > 1 else 0):
             field.icm(labels, found.classes, phi, (origins, sums), runs)
