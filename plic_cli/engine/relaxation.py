@@ -27,11 +27,16 @@ _LEAD = 160  # in scores: a lead of 2.5 in log odds is certainty
 _SLOPE = _CERTAIN // (2 * _LEAD) + 1
 
 
-def relax(field: Field, densities: Array, phi: float) -> tuple[Array, Array]:
-    """Return the flat labels that mean field settles on, and each class's last score."""
+def relax(
+    field: Field, densities: Array, phi: float, most: float = _STRONGEST
+) -> tuple[Array, Array]:
+    """Return the flat labels that mean field settles on, and each class's last score.
+
+    A density counts as at `most` so far behind the best.
+    """
     grid, runs = field.lattice, field.runs
     evidence, beliefs = np.zeros((2, *densities.shape), int16)
-    _quantise(densities, runs, evidence)
+    _quantise(densities, runs, float32(most), evidence)
     labels, none = field.valid.astype(uint16), np.zeros((0, 0), int16)
     # The sweep takes four steps at a time; those to spare have no pull.
     spare = -len(grid.steps) % 4
@@ -60,7 +65,7 @@ def probabilities(scores: Array, labels: Array) -> Array:
 
 
 @kernel
-def _quantise(densities: Array, runs: Array, out: Array) -> None:
+def _quantise(densities: Array, runs: Array, most: float32, out: Array) -> None:
     top = np.empty(lattice.RUN, float32)
     for at in runs:
         for x in range(RUN):
@@ -70,7 +75,7 @@ def _quantise(densities: Array, runs: Array, out: Array) -> None:
                 top[x] = max(top[x], densities[k, at + x])
         for k in range(len(out)):
             for x in range(RUN):
-                behind = max(densities[k, at + x] - top[x], float32(-_STRONGEST))
+                behind = max(densities[k, at + x] - top[x], -most)
                 out[k, at + x] = int16(int32(behind * float32(_NAT) - float32(0.5)))
 
 

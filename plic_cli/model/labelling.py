@@ -113,7 +113,10 @@ def relax(field: Field, model: Model, block: Image | None = None) -> tuple[Array
         densities = model.looks.evidence(field)
     else:
         densities = (field.with_blur() if model.robust else field).log_densities(model.densities)
-    if model.robust:
+    steered = block and (block.priors is not None or block.marks is not None)
+    if model.robust and not steered:
+        return relaxation.relax(field, densities, model.pull, STRAY)
+    if model.robust:  # a person's word is not bounded, as a value's is
         with np.errstate(invalid="ignore"):  # the margins hold anything
             np.maximum(densities, densities.max(axis=0) - np.float32(STRAY), out=densities)
     if block:

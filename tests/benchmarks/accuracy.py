@@ -1,6 +1,9 @@
 """How often each method finds the right K, and how well its labels agree with the truth."""
 
 import csv
+import re
+from collections import defaultdict
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -49,12 +52,33 @@ def labelled(folder):
 
 
 def _real(folder):
-    header("Image", "True K", "Chosen", "K chosen", "K given", "Best peer, K given")
-    scores = []
+    header("Collection", "Images", "K chosen", "K given", "Blur and k-means", "Best peer", "Steady")
+    collections = defaultdict(list)
     for case, image, truth in labelled(folder):
         free, told = (segment_image(image, Settings(k=k)) for k in (None, int(case["k"])))
         known = (truth > 0) & (free.labels > 0)
-        scores.append([compare(r.labels[known], truth[known]).ari for r in (free, told)])
-        scores[-1].append(float(case["peer_ari"]))
-        row(case["image"].split(".")[0], case["k"], free.k, *(f"{s:.2f}" for s in scores[-1]))
-    row("Mean", "", "", *(f"{s:.3f}" for s in np.mean(scores, axis=0)))
+        scores = [compare(r.labels[known], truth[known]).ari for r in (free, told)]
+        scores += [float(case["kmeans_ari"]), float(case["peer_ari"]), *_steadiness(image, free)]
+        collections[re.match("[A-Za-z]+", case["image"])[0]].append(scores)
+    everything = [scores for each in collections.values() for scores in each]
+    for name, scores in [*collections.items(), ("All", everything)]:
+        *indices, same, agreement = np.mean(scores, axis=0)
+        row(name, len(scores), *(f"{s:.2f}" for s in indices), f"{same:.0%}, {agreement:.2f}")
+
+
+def _steadiness(image, original):
+    """Return the share of moved copies that keep their K, and their mean agreement."""
+    found = []
+    for move in (np.flipud, np.rot90, lambda array: array[1:, 1:]):
+        values, valid = (a if a is None else move(a).copy() for a in (image.values, image.valid))
+        spacing = image.spacing
+        if spacing and move is np.rot90:
+            spacing = (spacing[1], spacing[0], *spacing[2:])
+        copy = segment_image(
+            replace(image, values=values, valid=valid, spacing=spacing), Settings()
+        )
+        before = move(original.labels)
+        found.append(
+            (copy.k == original.k, compare(copy.labels[before > 0], before[before > 0]).ari)
+        )
+    return np.mean(found, axis=0)
