@@ -1,5 +1,6 @@
 """From a model and an image to a result: light, label, and describe."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -23,7 +24,6 @@ from plic_cli.types import Array, Image, Score, Segmentation
 
 FAR = 5
 """Deviations from every class. A model does not describe an image that lies mostly so far."""
-_WEAKER = (0.5, 0.25, 0)  # shares of phi to try, until every class keeps some pixels
 
 
 def shared(
@@ -60,11 +60,20 @@ def own(
 ) -> Segmentation:
     """Label the image that a model was fitted to. No class is empty, and their means rise."""
     result = shared(image, model, lighting, settings, threads)
-    for share in _WEAKER if settings.phi is None else ():
+    for weaker in _weaker(model) if settings.phi is None else ():
         if all(each.pixels for each in result.classes):
             break
-        result = shared(image, replace(model, phi=share * model.phi), lighting, settings, threads)
+        result = shared(image, weaker, lighting, settings, threads)
     return arrange(result)
+
+
+def _weaker(model: Model) -> Iterator[Model]:
+    """Yield models that smooth ever less, and at last one that takes the nearest mean."""
+    for share in (0.5, 0.25):
+        yield replace(model, phi=share * model.phi)
+    covariances = model.gaussians.covariances
+    alike = replace(model.gaussians, covariances=0 * covariances + covariances.mean(axis=0) / 100)
+    yield replace(model, phi=0, gaussians=alike, robust=False)
 
 
 def scored(survey: Survey, model: Model) -> tuple[Score, ...]:

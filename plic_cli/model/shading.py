@@ -147,7 +147,7 @@ class _Pairs:
         weights, close = np.zeros(change.shape[1]), np.flatnonzero(seen[: ends[1]])
         if len(close) < 10 * len(weights):
             return _Fit(weights, scales, 0)
-        for end in np.repeat(ends, _ROUNDS):
+        for end in np.repeat(ends[ends >= len(weights)], _ROUNDS):
             reach = max(end, ends[1])
             left = seen[:reach] - change[:reach] @ weights.astype(np.float32)
             typical = np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2]

@@ -46,7 +46,7 @@ def test_filling_leaves_out_invalid_pixels():
     assert np.array_equal(region(labels, labels, roi="1", fill_holes=True), labels > 0)
 
 
-@pytest.mark.parametrize("roi", ["", "lungs", "0", "3,", "1.5", "-1", "3;4"])
+@pytest.mark.parametrize("roi", ["", "lungs", "0", ",", "1.5", "-1", "3;4"])
 def test_a_bad_roi_is_refused(roi):
     with pytest.raises(UsageError, match="--roi must be"):
         Settings(roi=roi)
