@@ -16,7 +16,8 @@ PLACES = 128
 _ONE = 127 << 23  # the bits of 1.0. Those of a larger float rise like its logarithm
 _FINEST, _COLOUR_BIN = 10, 17  # bins of 2^-13 and 2^-6 in a plane's units, as shifts of the bits
 _KEYED_PLANES = 3
-_HOT = 8  # times the noise: a hot pixel adds no more than this to the residual
+HOT = 8
+"""Times the noise: a hot pixel counts as no farther than this from its denoised value."""
 _FARTHEST = 30  # deviations from the mean: what lies beyond shares the end of the line
 
 
@@ -142,7 +143,7 @@ def _tally(
         sums[row, 2] += (1 + size) * (int64(1) << shift) / (1 << 23)
         sums[row, 3] += grain
         for c in range(planes):
-            sums[row, 4] += min(abs(raw[c, i] - values[c, i]), _HOT * (noise[i] + least_noise)) ** 2
+            sums[row, 4] += min(abs(raw[c, i] - values[c, i]), HOT * (noise[i] + least_noise)) ** 2
             sums[row, 5 + c] += values[c, i]
     return used
 

@@ -13,9 +13,13 @@ WHITE_PLANES = 3
 """The default method's. More found no more classes in satellite scenes."""
 WHITENING = 0.1
 """Of the noisiest direction's variance: added to every other's, so none is stretched too far."""
-_VALUES, _BAND = 1 << 21, 32
+_VALUES, _BAND = 1 << 21, 32  # of a larger image, bands of so many columns are enough
 _DEVIATIONS = 3.3  # in one unit of a plane, as in the span of a normal sample
 _PLAIN = 0.9  # the share of neighbouring pairs that is taken to lie within a class
+_NEIGHBOURS: list[tuple[Any, Any]] = [
+    (np.s_[..., 1:, :], np.s_[..., :-1, :]),
+    (np.s_[..., 1:], np.s_[..., :-1]),
+]
 
 
 def mixed_scaling(image: Image) -> Scaling:
@@ -23,7 +27,7 @@ def mixed_scaling(image: Image) -> Scaling:
     scaling = Scaling.of(image)
     if scaling.planes <= MOST_PLANES:
         return scaling
-    return scaling.mixed(_principal(np.cov(_pairs(image, scaling)[0]), MOST_PLANES))
+    return scaling.mixed(_principal(_covariance(*_scaled(image, scaling)), MOST_PLANES))
 
 
 def whitened_scaling(image: Image) -> Scaling:
@@ -34,46 +38,52 @@ def whitened_scaling(image: Image) -> Scaling:
     scaling = Scaling.of(image)
     if scaling.planes < 2:
         return scaling
-    pixels, changes = _pairs(image, scaling)
-    covariance = np.cov(pixels)
+    planes, valid = _scaled(image, scaling)
+    covariance = _covariance(planes, valid)
     basis = _principal(covariance, WHITE_PLANES)
-    changes = basis.astype(np.float32) @ changes
-    sizes = (changes**2).sum(axis=0)
-    changes *= sizes <= np.quantile(sizes[:: len(sizes) >> 15 | 1], _PLAIN)
-    variances, axes = np.linalg.eigh((changes @ changes.T).astype(float))
+    variances, axes = np.linalg.eigh(_noise(np.tensordot(basis.astype("f4"), planes, 1), valid))
     basis = (axes / np.sqrt(variances / max(variances[-1], 1e-300) + WHITENING)).T @ basis
     basis = _principal(basis @ covariance @ basis.T, len(basis)) @ basis
     spread = np.sqrt(max((basis @ covariance @ basis.T).trace(), 0))
     return scaling.mixed(basis / (_DEVIATIONS * spread or 1))
 
 
-def _pairs(image: Image, scaling: Scaling) -> tuple[Array, Array]:
-    """Return the scaled pixels, and the changes between neighbours along the last two axes.
-
-    Pixels that equal their neighbours are left out, since padding would set the axes.
-    """
-    valid = np.ones(image.shape, bool) if image.valid is None else image.valid
-    # Of a large image, bands of columns are enough.
-    columns = np.arange(image.shape[-1]) // _BAND % -(-image.values.size // _VALUES) == 0
-    values = image.values if columns.all() else image.values[..., columns, :]
-    valid = valid[..., columns]
+def _scaled(image: Image, scaling: Scaling) -> tuple[Array, Array]:
+    """Return planes that are 0 where the image is invalid, and where it is valid."""
+    values, valid = image.values, np.ones(image.shape, bool) if image.valid is None else image.valid
+    if (every := -(-values.size // _VALUES)) > 1:
+        columns = np.arange(image.shape[-1]) // _BAND % every == 0
+        values, valid = values[..., columns, :], valid[..., columns]
     planes = scaling.apply(values).astype(np.float32, copy=False)
     planes[:, ~valid] = 0
-    varied, changes = np.zeros(valid.shape, bool), []
-    sides: list[tuple[Any, Any]] = [
-        (np.s_[..., 1:, :], np.s_[..., :-1, :]),
-        (np.s_[..., 1:], np.s_[..., :-1]),
-    ]
-    for ends in sides:
-        change = planes[ends[0]] - planes[ends[1]]
-        differ = change.any(axis=0) & valid[ends[0]] & valid[ends[1]]
-        changes.append(change.reshape(len(planes), -1).compress(differ.ravel(), axis=1))
-        for end in ends:
-            varied[end] |= differ
-    pixels = planes.reshape(len(planes), -1)
-    if np.count_nonzero(varied) < np.count_nonzero(valid) / 100 + len(planes):  # a drawing
-        return pixels[:, valid.ravel()], np.eye(len(planes))
-    return pixels.compress(varied.ravel(), axis=1), np.hstack(changes)
+    return planes, valid
+
+
+def _covariance(planes: Array, valid: Array) -> Array:
+    """Leave out the pixels that equal all their neighbours, since padding would set the axes."""
+    varied = np.zeros_like(valid)
+    for here, there in _NEIGHBOURS:
+        differ = (planes[here] != planes[there]).any(axis=0) & valid[here] & valid[there]
+        varied[here] |= differ
+        varied[there] |= differ
+    is_drawing = np.count_nonzero(varied) < np.count_nonzero(valid) / 100 + len(planes)
+    counted = (valid if is_drawing else varied).ravel().astype(np.float32)
+    pixels, count = planes.reshape(len(planes), -1), max(float(counted.sum()), 1)
+    gaps = pixels - (pixels @ counted / count)[:, None]
+    gaps *= counted
+    return np.asarray(gaps @ gaps.T, float) / count
+
+
+def _noise(planes: Array, valid: Array) -> Array:
+    """Return the scatter of the changes between neighbours, but for the largest, at edges."""
+    parts = [(planes[a] - planes[b]) * (valid[a] & valid[b]) for a, b in _NEIGHBOURS]
+    changes = np.hstack([part.reshape(len(planes), -1) for part in parts])
+    sizes = np.einsum("cn,cn->n", changes, changes)
+    some = sizes[:: len(sizes) >> 15 | 1]
+    if not some.any():
+        return np.eye(len(planes))
+    changes *= sizes <= np.quantile(some[some > 0], _PLAIN)
+    return np.asarray(changes @ changes.T, float)
 
 
 def _principal(covariance: Array, count: int) -> Array:

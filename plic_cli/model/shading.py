@@ -33,10 +33,10 @@ _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
 _PREFERENCE = 1.1  # for shading that scales, as light does, where adding would do about as well
-_ROUNDS = 2
-_PAIRINGS = 2
+_ROUNDS = 2  # of reweighting, at each reach
+_PAIRINGS = 2  # of the sites at each distant reach, to judge a fit by
 _REMNANT = 0.07  # of the noise, in a denoised pixel
-_RIDGE = 1e-3
+_RIDGE = 1e-3  # keeps the polynomial tame where a mask leaves it no pixels
 
 
 @dataclass(frozen=True, eq=False)

@@ -221,3 +221,9 @@ def test_probabilities_match_the_labels_and_the_mask(three, rng):
     result = segment(scenes.normal(-three, rng, 2), mask=mask, probabilities=True)
     assert np.allclose(result.probabilities.sum(axis=0), mask, atol=1e-5)
     assert np.array_equal((1 + result.probabilities.argmax(axis=0)) * mask, result.labels)
+
+
+def test_two_hot_pixels_close_together_are_no_structure(rng):
+    values = rng.normal(size=SHAPE)
+    values[50, [60, 64]] = 400
+    assert segment(values).k == 1

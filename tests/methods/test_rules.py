@@ -133,7 +133,7 @@ RULES = [
     ("methods.default.cuts", "VALLEY", 0, three_levels),
     ("methods.default.cuts", "CONTRAST", 0, partly_textured),
     ("methods.default.cuts", "LEAST_CONTRAST", 0, dim_beside_bright),
-    ("methods.default.cuts", "LEAST_CONTRAST", 0, far_padding),
+    ("engine.denoising", "GRAIN_CAP", 1e9, far_padding),
     ("methods.default.cuts", "DOUBT", 0.01, blurred_noise),
     ("methods.default.cuts", "SPECK", 0, hot_pixels),
     ("methods.default.cuts", "GRAINIER", 1e9, two_spreads),

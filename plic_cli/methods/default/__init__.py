@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.engine.denoising import roughness
+from plic_cli.engine.denoising import Denoised, roughness
 from plic_cli.engine.field import Field
-from plic_cli.engine.histogram import Histogram
+from plic_cli.engine.histogram import HOT, Histogram
 from plic_cli.engine.lattice import REACH
 from plic_cli.engine.lloyd import nearest
 from plic_cli.methods.default import classes, doubts, table
@@ -97,16 +97,19 @@ def _search(survey: Survey, histogram: Histogram, start: Array | None, most: int
         owners = nearest(histogram.level.T, field.scaling.apply(start).T)[0]
         tree.distinct = [everything[owners == each] for each in np.unique(owners)]
     tree.search(most)
-    if tree.unexplained > (1 - EXPLAINED) / 2 and _has_structure(field):
+    if tree.unexplained > (1 - EXPLAINED) / 2 and _has_structure(field, survey.denoised):
         tree.cut_until(EXPLAINED)
     return tree
 
 
-def _has_structure(field: Field) -> bool:
+def _has_structure(field: Field, denoised: Denoised) -> bool:
     """Whether distant pixels are more alike than blurred noise, or chance, would make them."""
-    variance = sum(plane[field.valid].var(dtype=float) for plane in field.values)
+    # Two hot pixels that happen to lie so far apart must not outweigh all the others.
+    leeway = HOT * (denoised.noise + np.float32(denoised.least_noise))
+    values = np.clip(field.values, denoised.values - leeway, denoised.values + leeway)
+    variance = sum(plane[field.valid].var(dtype=float) for plane in values) + 1e-30
     near, far = (
-        1 - roughness(field, field.values, lag).sum(dtype=float) / field.count / 2 / variance
+        1 - roughness(field, values, lag).sum(dtype=float) / field.count / 2 / variance
         for lag in (1, REACH)
     )
     return bool(far > STRUCTURE * max(near, 0) + 4 / np.sqrt(field.count))
@@ -116,7 +119,6 @@ def _merge_unless_together(tree: Tree, survey: Survey, bins: Array, sources: Seq
     """Gain lays one peak over its like, but a class that fades at its own pace makes new ones."""
     pixels = np.flatnonzero(survey.field.valid)[::7]
     images = np.take(sources, survey.locate(pixels)[0])
-
     flatness = survey.denoised.flatness[pixels]
     sizes = np.bincount(images, flatness) + 1e-9
 

@@ -85,8 +85,10 @@ def _margins(
     def clear_of(variance: float) -> Array:
         return np.asarray(cuts.gap**2 / (cuts.gap**2 + variance + 1e-60))
 
+    # Far padding adds any amount of variance, but takes no contrast from the classes.
+    usual = min(whole.denoised, whole.pixels * (3 * whole.spread) ** 2 + 1e-30)
     contrast = np.maximum(
-        clear_of((FAINT * whole.spread) ** 2) * (cuts.flat_scatter / whole.denoised) ** CONTRAST,
+        clear_of((FAINT * whole.spread) ** 2) * (cuts.flat_scatter / usual) ** CONTRAST,
         clear_of(group.noise) * LEAST_CONTRAST,
     )
     share, own_share = cuts.scatter / whole.raw, cuts.scatter / (group.scatter + 1e-30)

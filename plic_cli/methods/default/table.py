@@ -15,7 +15,7 @@ from plic_cli.types import Array, Score
 MOST_PULL = 10
 """Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
 _SCORED_RUNS = 32
-_COLOURS = 1024
+_COLOURS = 1024  # pixels that EM runs on, where no histogram will do
 _PHI_RUNS = 256  # for the phi that the labels will depend on
 
 
@@ -25,12 +25,8 @@ class Scorer:
     def __init__(
         self, field: Field, bins: Array, lattices: list[Lattice], phi: float | None
     ) -> None:
-        self.field, self.bins, self.lattices, self.phi = (
-            replace(field, lattice=lattices[0]),
-            bins,
-            lattices,
-            phi,
-        )
+        self.field = replace(field, lattice=lattices[0])
+        self.bins, self.lattices, self.phi = bins, lattices, phi
         # Neighbourhoods differ in fine detail, so comparing them takes more of it.
         self.sweeps = 1 if len(lattices) == 1 else 5
         self.runs = _thinned(field.runs, _SCORED_RUNS)
