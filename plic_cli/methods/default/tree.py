@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plic_cli.engine.ward import merging_costs
-from plic_cli.methods.default.cuts import Cut, best_cut, cut_between
+from plic_cli.methods.default.cuts import SPECK, Cut, best_cut, cut_between
 from plic_cli.methods.default.groups import Group, Whole
 
 HOPEFUL = 0.3
@@ -53,6 +53,8 @@ class Tree:
         """Force cuts until the groups explain this share of the variance."""
         while groups := self._split(self.distinct, 0, forced=True):
             call = Call(self.unexplained / (1 - explained), *groups[-2:])
+            if min(call.a.pixels, call.b.pixels) < SPECK:  # what is left is a few hot pixels
+                return
             if call.margin < 1:
                 self.calls.append(call)
                 return
