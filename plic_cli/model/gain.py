@@ -12,7 +12,9 @@ SAME = 0.015
 """In the log of the gain: histograms that match this near to a gain of 1 need none."""
 LIKELIER = 2.5
 """How many times better another gain must match, to be preferred to that."""
-_SMOOTHING = 6  # so wide that, where contrast differs too, no one peak decides
+CLOSER = 6
+"""Or, with three peaks or more, how many times less it must leave unmatched."""
+_SMOOTHING = 3  # so wide that, where contrast differs too, no one peak decides
 _WIDEST = 140  # bins
 _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
@@ -39,10 +41,19 @@ def gain(own: Array, usual: Array) -> float:
     """
     logs, match = _matches(own, usual, 1)
     peaks = (match >= np.roll(match, 1)) & (match >= np.roll(match, -1))
-    if (LIKELIER * match[peaks & (np.abs(logs) <= SAME)] >= match.max()).any():
+    as_it_is, best = match[peaks & (np.abs(logs) <= SAME)].max(initial=0), min(match.max(), 1)
+    # Any gain lays one peak on another, and a second may follow by chance. A third hardly does.
+    compelling = 1 - as_it_is > CLOSER * (1 - best) and _count_peaks(own) >= 3
+    if LIKELIER * as_it_is >= best and not compelling:
         return 1.0
     logs, match = _matches(own, usual, _SMOOTHING)
     return float(np.exp(logs[match.argmax()]))
+
+
+def _count_peaks(quantiles: Array) -> int:
+    heights, _ = _root_histogram(quantiles, 2)
+    tops = (heights > np.roll(heights, 1)) & (heights >= np.roll(heights, -1))
+    return int(np.sum(tops & (heights > heights.max() / 3)))
 
 
 def _matches(own: Array, usual: Array, smoothing: float) -> tuple[Array, Array]:

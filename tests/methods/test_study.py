@@ -4,6 +4,7 @@ import pytest
 from plic_cli import segment
 from plic_cli.errors import ImageError
 from plic_cli.methods import study
+from plic_cli.model.gain import brightness, gain
 from plic_cli.pipeline import segment_frames
 from plic_cli.settings import Settings
 from plic_cli.types import Image
@@ -125,3 +126,13 @@ def test_a_frame_that_the_sample_passes_over_keeps_its_own_class(method):
     results = segment_frames(frames, Settings(method=method, kmax=3))
     next(results)
     assert np.array_equal(next(results).labels, truth)
+
+
+@pytest.mark.parametrize("factor", [0.5, 0.6, 2 / 3, 0.75, 0.9, 4 / 3, 1.5])
+def test_a_gain_is_found_though_it_lays_one_class_on_another(factor):
+    rng = np.random.default_rng(0)
+    usual, own = (
+        brightness(Image(g * rng.normal(200 * rng.integers(1, 5, (160, 160, 1)), 40)))
+        for g in (1, factor)
+    )
+    assert gain(own, usual) == pytest.approx(factor, rel=0.02)
