@@ -1,6 +1,7 @@
 """Gain: how much brighter one image is than others of its kind, seen from their histograms."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +15,7 @@ LIKELIER = 2.5
 """How many times better another gain must match, to be preferred to that."""
 CLOSER = 6
 """Or, with three peaks or more, how many times less it must leave unmatched."""
-_SMOOTHING = 3  # so wide that, where contrast differs too, no one peak decides
+_SMOOTHING = 6  # so wide that, where contrast differs too, no one peak decides
 _WIDEST = 140  # bins
 _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
@@ -43,17 +44,22 @@ def gain(own: Array, usual: Array) -> float:
     peaks = (match >= np.roll(match, 1)) & (match >= np.roll(match, -1))
     as_it_is, best = match[peaks & (np.abs(logs) <= SAME)].max(initial=0), min(match.max(), 1)
     # Any gain lays one peak on another, and a second may follow by chance. A third hardly does.
-    compelling = 1 - as_it_is > CLOSER * (1 - best) and _count_peaks(own) >= 3
+    well_marked = _count_peaks(own) >= 3
+    compelling = well_marked and 1 - as_it_is > CLOSER * (1 - best)
     if LIKELIER * as_it_is >= best and not compelling:
         return 1.0
-    logs, match = _matches(own, usual, _SMOOTHING)
+    if not well_marked:
+        logs, match = _matches(own, usual, _SMOOTHING)
     return float(np.exp(logs[match.argmax()]))
 
 
 def _count_peaks(quantiles: Array) -> int:
-    heights, _ = _root_histogram(quantiles, 2)
-    tops = (heights > np.roll(heights, 1)) & (heights >= np.roll(heights, -1))
-    return int(np.sum(tops & (heights > heights.max() / 3)))
+    """Count the stretches of brightness that are crowded, and parted by sparse ones."""
+    heights, _ = _root_histogram(quantiles, 1)
+    tops = np.flatnonzero((heights > np.roll(heights, 1)) & (heights >= np.roll(heights, -1)))
+    tops = tops[heights[tops] > heights.max() / 4]
+    valleys = [heights[a:b].min() / heights[[a, b]].min() for a, b in pairwise(tops)]
+    return 1 + int(np.sum(np.less(valleys, 0.8)))
 
 
 def _matches(own: Array, usual: Array, smoothing: float) -> tuple[Array, Array]:
