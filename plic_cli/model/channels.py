@@ -71,7 +71,7 @@ def _covariance(planes: Array, valid: Array) -> Array:
     pixels, count = planes.reshape(len(planes), -1), max(float(counted.sum()), 1)
     gaps = pixels - (pixels @ counted / count)[:, None]
     gaps *= counted
-    return np.asarray(gaps @ gaps.T, float) / count
+    return np.asarray(gaps @ gaps.T / count, float)
 
 
 def _noise(planes: Array, valid: Array) -> Array:

@@ -33,7 +33,7 @@ _FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
 _PREFERENCE = 1.3  # for shading that scales, as light does, where adding would do about as well
-_ROUNDS = 2, 4  # of reweighting at each reach: for a look, and for the field that is removed
+_ROUNDS = 2  # of reweighting, at each reach
 _PAIRINGS = 2  # of the sites at each distant reach, to judge a fit by
 _REMNANT = 0.07  # of the noise, in a denoised pixel
 _RIDGE = 1e-3  # keeps the polynomial tame where a mask leaves it no pixels
@@ -125,7 +125,7 @@ class _Pairs:
         along = legvander(places, DEGREE)
         self.basis = np.prod([along[:, a, powers] for a, powers in enumerate(self.powers.T)], 0)
         self.basis = np.ascontiguousarray(self.basis, np.float32)
-        self.places, self.rng, self.rounds = places, rng, _ROUNDS[count > _ENOUGH_SITES]
+        self.places, self.rng = places, rng
         self.pairs = [self._paired(reach) for reach in _REACHES]
 
     def _paired(self, reach: float) -> Array:
@@ -147,7 +147,7 @@ class _Pairs:
         weights, close = np.zeros(change.shape[1]), np.flatnonzero(seen[: ends[1]])
         if len(close) < 10 * len(weights):
             return _Fit(weights, scales, 0)
-        for end in np.repeat(ends[ends >= len(weights)], self.rounds):
+        for end in np.repeat(ends[ends >= len(weights)], _ROUNDS):
             reach = max(end, ends[1])
             left = seen[:reach] - change[:reach] @ weights.astype(np.float32)
             typical = np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2]
