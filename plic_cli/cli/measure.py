@@ -55,10 +55,9 @@ def measure(
       plic segment plate/ --roi bright && plic measure --objects --separate
     """
     from plic_cli.batch.measuring import segmented
-    from plic_cli.batch.store.reported import report_is_behind
     from plic_cli.batch.tasks.measure import MeasureTask
     from plic_cli.cli.provenance import record_settings
-    from plic_cli.cli.terminal import run_batch, run_report
+    from plic_cli.cli.terminal import keep_report_current, run_batch
 
     measures = Measures(
         below=tuple(sorted({*below})),
@@ -73,6 +72,5 @@ def measure(
         batch, MeasureTask(out.resolve(), measures), quiet, verbose, columns, segmented
     )
     record_settings(batch, measures)
-    if not batch.dry_run and (report or report_is_behind(out)):
-        run_report(out, batch.resources, batch.read.max_memory, quiet, verbose)
+    keep_report_current(batch, quiet, verbose, wanted=report)
     sys.exit(code)

@@ -84,6 +84,11 @@ class Frame:
         return np.array([part if isinstance(part, int) else 0 for part in self.key])
 
     @property
+    def zyx_order(self) -> list[int]:
+        """Its axes in the order of slices, rows and columns."""
+        return sorted(range(len(self.shape)), key=lambda i: "ZYX".find(self.axes[i]))
+
+    @property
     def dicom_planes(self) -> list[Any]:
         """Those of a DICOM source, in the order of the slices."""
         planes = self.raster.dicom_planes

@@ -28,7 +28,7 @@ class Stored:
     """The axes are always (z, y, x) or (y, x), which is how files lie on the disk."""
 
     def __init__(self, frame: Frame, files: Sequence[Path], scratch: Path) -> None:
-        self.order = sorted(range(len(frame.shape)), key=lambda i: "ZYX".find(frame.axes[i]))
+        self.order = frame.zyx_order
         """The frame's axes, in the order that they have here."""
         self.shape = tuple(frame.shape[i] for i in self.order)
         self.spacing = frame.spacing and tuple(frame.spacing[i] for i in self.order)

@@ -8,7 +8,7 @@ import numpy as np
 
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.errors import ImageError
-from plic_cli.model.vast import Vast
+from plic_cli.model.vast import Vast, valid_pixels
 from plic_cli.types import Image, Segmentation
 
 Pixels = TypeVar("Pixels", bound=Image | Vast)
@@ -29,12 +29,6 @@ def checked(image: Pixels, axes: int = 2) -> Pixels:
 
 def kind_of(axes: int, channels: int) -> str:
     return f"{axes}-D, {channels}-channel"
-
-
-def valid_pixels(image: Image | Vast) -> int:
-    if isinstance(image, Vast):
-        return image.count
-    return math.prod(image.shape) if image.valid is None else int(np.count_nonzero(image.valid))
 
 
 def is_scant(image: Image | Vast) -> bool:

@@ -193,12 +193,15 @@ class Vast:
         return {"pixels": np.concatenate(found)}
 
 
+def valid_pixels(image: Image | Vast) -> int:
+    if isinstance(image, Vast):
+        return image.count
+    return math.prod(image.shape) if image.valid is None else int(np.count_nonzero(image.valid))
+
+
 def extent(image: Image | Vast) -> tuple[Window, int]:
     """Return the least box that holds every valid pixel, and their number."""
-    if isinstance(image, Vast):
-        return image.box, image.count
-    count = math.prod(image.shape) if image.valid is None else np.count_nonzero(image.valid)
-    return tiles.bounds(image), int(count)
+    return image.box if isinstance(image, Vast) else tiles.bounds(image), valid_pixels(image)
 
 
 def crop(image: Image | Vast, window: Window) -> Image:

@@ -7,10 +7,11 @@ import numpy as np
 from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import USUAL_NEIGHBOURS, Lattice
 from plic_cli.methods import scoring
-from plic_cli.methods.inputs import LEAST_PIXELS, checked, restore_shape, tidied, valid_pixels
+from plic_cli.methods.inputs import LEAST_PIXELS, checked, restore_shape, tidied
 from plic_cli.methods.summary import described, summarise
 from plic_cli.model.channels import mixed_scaling
 from plic_cli.model.survey import Survey
+from plic_cli.model.vast import valid_pixels
 from plic_cli.quantize.palettes import Palettes
 from plic_cli.settings import Levels
 from plic_cli.types import Array, Image, Score, Segmentation

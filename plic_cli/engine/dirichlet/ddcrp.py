@@ -138,7 +138,7 @@ def _log_predictive(
     """
     prior, temper, log_gammas = model
     bins = sums.shape[1] - 1
-    result, n = 0.0, np.uint64(0)  # unsigned indices unused numba its test for negative ones
+    result, n = 0.0, np.uint64(0)  # unsigned indices spare numba its test for negative ones
     while True:
         column, count = subtree[n, 0], subtree[n, 1]
         low = np.uint32(sums[np.uint32(host), column] - inside * count)

@@ -84,8 +84,7 @@ def draw_geojson(path: Path, frame: Frame, names: Sequence[str] = ()) -> Array:
 
 def _as_slices(array: Array, frame: Frame) -> Array:
     """A view as (slice, y, x)."""
-    order = sorted(range(array.ndim), key=lambda axis: "ZYX".find(frame.axes[axis]))
-    return array.transpose(order)[(None,) * (3 - array.ndim)]
+    return array.transpose(frame.zyx_order)[(None,) * (3 - array.ndim)]
 
 
 def _is_on_map(frame: Frame) -> bool:

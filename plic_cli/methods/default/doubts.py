@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.methods.default.groups import Group
+from plic_cli.methods.default.groups import Group, labels_of_bins
 from plic_cli.methods.default.tree import Call, Groups, Tree
 from plic_cli.types import Score, Status
 
@@ -33,9 +33,7 @@ def judged(rows: dict[int, Score], tree: Tree, chosen: int, ks: range) -> tuple[
 
 def notes(tree: Tree, groups: Groups, ks: range) -> tuple[str, ...]:
     """Say what deserves a look about the chosen groups, which are in the order of their labels."""
-    owners = np.zeros(sum(len(group.bins) for group in groups), int)
-    for label, group in enumerate(groups, 1):
-        owners[group.bins] = label
+    owners = labels_of_bins(groups)
 
     def label_of(part: Group) -> int:
         return int(np.bincount(owners[part.bins], part.count).argmax())

@@ -71,6 +71,14 @@ class Group:
         return float(self.flat @ self.residual / self.flat.sum())
 
 
+def labels_of_bins(groups: list[Group]) -> Array:
+    """Return each bin's group, from 1."""
+    labels = np.zeros(sum(len(group.bins) for group in groups), np.uint16)
+    for label, group in enumerate(groups, 1):
+        labels[group.bins] = label
+    return labels
+
+
 class Whole(NamedTuple):
     pixels: float
     least_noise: float

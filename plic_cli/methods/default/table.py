@@ -9,6 +9,7 @@ from plic_cli.engine.field import Field, tally
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.lattice import RUN, Lattice
 from plic_cli.methods import scoring
+from plic_cli.methods.default.groups import labels_of_bins
 from plic_cli.methods.default.tree import Groups
 from plic_cli.types import Array, Score
 
@@ -49,9 +50,7 @@ class Scorer:
             plic(max(self.lattices, key=plic))
 
     def score(self, groups: Groups, closely: bool = False) -> Score:
-        k, owners = len(groups), np.zeros(1 + sum(len(group.bins) for group in groups), np.uint16)
-        for label, group in enumerate(groups, 1):
-            owners[group.bins + 1] = label
+        k, owners = len(groups), np.insert(labels_of_bins(groups), 0, 0)  # bin 0 is for no pixel
         labels, field = owners.take(self.bins), self.field
         runs = np.union1d(self.runs, _thinned(field.runs, _PHI_RUNS)) if closely else self.runs
         origins, sums, _ = tally(self.values, labels[self.pixels], k)
