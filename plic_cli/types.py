@@ -4,9 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Window = tuple[slice, ...]
+"""A box of pixels: a slice for each spatial axis."""
 Status = Literal["ok", "empty", "edge", "shading", "not-distinct"]
 
 
@@ -45,6 +48,18 @@ class Image:
         """By field, what else it has on its grid."""
         found = {name: getattr(self, name) for name in ("valid", "edges", "marks", "priors")}
         return {name: layer for name, layer in found.items() if layer is not None}
+
+    def finite(self) -> Self:
+        """Exclude the pixels that hold NaN or infinity in any channel."""
+        if self.values.dtype.kind != "f":
+            return self
+        finite = np.empty(self.shape, bool)
+        # In pieces, since a flag for every channel at once could outgrow the memory.
+        for part, out in zip(*(np.array_split(a, 16) for a in (self.values, finite)), strict=True):
+            np.isfinite(part).all(axis=-1, out=out)
+        if finite.all():
+            return self
+        return replace(self, valid=finite if self.valid is None else finite & self.valid)
 
     def moved(self, move: Callable[[Array], Array]) -> Self:
         """Index or turn the spatial axes of the values and of every layer alike."""

@@ -14,13 +14,13 @@ from plic_cli.methods import extras, scoring
 from plic_cli.methods.grids import lattices
 from plic_cli.methods.summary import arrange, numbered, summarise
 from plic_cli.model import labelling
-from plic_cli.model.grid import Arrays, Lazy, Window, looked_up, mosaic
+from plic_cli.model.grid import Arrays, Lazy, looked_up, mosaic
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
 from plic_cli.model.vast import Vast
 from plic_cli.settings import DIRICHLET_METHODS, STEERINGS, Settings
-from plic_cli.types import Array, Image, Score, Segmentation
+from plic_cli.types import Array, Image, Score, Segmentation, Window
 
 FAR = 5
 """Deviations from every class. A model does not describe an image that lies mostly so far."""

@@ -10,11 +10,11 @@ from plic_cli.engine.scaling import Scaling
 from plic_cli.methods import inputs
 from plic_cli.model import fractions, tiles
 from plic_cli.model.channels import whitened_scaling
-from plic_cli.model.grid import Arrays, Grid, Lazy, Window, mosaic
+from plic_cli.model.grid import Arrays, Grid, Lazy, mosaic
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.survey import Survey
 from plic_cli.model.vast import Vast, crop, extent
-from plic_cli.types import Array, Image, Segmentation
+from plic_cli.types import Array, Image, Segmentation, Window
 
 _BLOCK_PIXELS = 1 << 18
 _SCALING_PIXELS = 1 << 16

@@ -55,17 +55,11 @@ def tidied(image: Pixels, axes: int = 2) -> Pixels:
 
 
 def _tidied(image: Image, axes: int) -> Image:
-    valid = image.valid
     if image.values.dtype.kind in "iu" and image.values.itemsize == 8:
         _check_precision(image)
-    if image.values.dtype.kind == "f":
-        finite = np.empty(image.shape, bool)
-        for part, out in zip(
-            np.array_split(image.values, 16), np.array_split(finite, 16), strict=True
-        ):
-            np.isfinite(part).all(axis=-1, out=out)
-        valid = finite if valid is None else np.logical_and(finite, valid, out=finite)
-    image = replace(image, valid=None if valid is None or valid.all() else valid)
+    image = image.finite()
+    if image.valid is not None and image.valid.all():
+        image = replace(image, valid=None)
     if len(image.shape) <= axes or 1 not in image.shape:
         return image
     axis = image.shape.index(1)

@@ -9,9 +9,9 @@ import numpy as np
 
 from plic_cli.engine.field import SLAB
 from plic_cli.engine.moments import channel_moments
-from plic_cli.model.grid import Arrays, Lazy, Window, looked_up
+from plic_cli.model.grid import Arrays, Lazy, looked_up
 from plic_cli.model.vast import Vast
-from plic_cli.types import Array, ClassSummary, Image, Segmentation
+from plic_cli.types import Array, ClassSummary, Image, Segmentation, Window
 
 
 def summarise(image: Image | Vast, labels: Array, k: int) -> tuple[ClassSummary, ...]:

@@ -10,9 +10,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from plic_cli.types import Array
+from plic_cli.types import Array, Window
 
-Window = tuple[slice, ...]
 Arrays = Mapping[str, Array]
 _PIECE_PIXELS = 1 << 22  # summed at a time
 

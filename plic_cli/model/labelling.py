@@ -15,9 +15,8 @@ from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.parallel import in_order
 from plic_cli.model.steering import steer
-from plic_cli.model.tiles import Window
 from plic_cli.model.vast import Vast
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 STRAY = 9
 """The most that a value can say against a class, in log odds, since any pixel may be a hot one."""

@@ -8,8 +8,7 @@ import numpy as np
 from plic_cli.model import gain
 from plic_cli.model.shading import Shading
 from plic_cli.model.survey import Survey
-from plic_cli.model.tiles import Window
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 
 @dataclass(frozen=True, eq=False)

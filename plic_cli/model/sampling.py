@@ -8,9 +8,8 @@ import numpy as np
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.model import tiles
 from plic_cli.model.grid import Arrays, Grid
-from plic_cli.model.tiles import Window
 from plic_cli.model.vast import Vast, crops
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 _BLOCK_PIXELS = 1 << 21  # read at a time
 _CELL = 4  # pixels along each of the last two axes that are averaged to see what a tile holds

@@ -14,8 +14,7 @@ from numpy.polynomial.legendre import legvander
 
 from plic_cli.model import tiles
 from plic_cli.model.survey import Survey
-from plic_cli.model.tiles import Window
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 DEGREE = 3
 BELIEF = (0.17, 0.22)

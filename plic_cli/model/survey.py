@@ -15,9 +15,8 @@ from plic_cli.engine.lattice import CLOSE_NEIGHBOURS, REACH, Lattice
 from plic_cli.model import drawings, tiles
 from plic_cli.model.channels import whitened_scaling
 from plic_cli.model.sampling import choose_tiles
-from plic_cli.model.tiles import Window
 from plic_cli.model.vast import Vast, crops, extent
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 SURVEY_PIXELS = 1 << 21
 _MOST_SAMPLED = 1 << 20  # tiles that were chosen to be typical need be fewer

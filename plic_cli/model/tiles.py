@@ -9,9 +9,7 @@ import numpy as np
 
 from plic_cli.engine.lattice import REACH
 from plic_cli.model.grid import Grid
-from plic_cli.types import Array, Image
-
-Window = tuple[slice, ...]
+from plic_cli.types import Array, Image, Window
 
 
 def bounds(image: Image) -> Window:

@@ -12,8 +12,8 @@ from typing import Any, Protocol, cast
 import numpy as np
 
 from plic_cli.model import tiles
-from plic_cli.model.grid import Arrays, Grid, Window, mosaic, part_shape
-from plic_cli.types import Array, Image
+from plic_cli.model.grid import Arrays, Grid, mosaic, part_shape
+from plic_cli.types import Array, Image, Window
 
 GLANCE_SIDE = 192
 """Of the thinned copy of a volume, from which its preview is drawn."""
@@ -87,7 +87,7 @@ class Vast:
         census, dtype = self._census, self.corner.values.dtype
         if census.is_copied:
             return self._stored("", self.shape, census.grid, window)
-        image = _finite(self._source.image(window))
+        image = self._source.image(window).finite()
         return replace(image, values=image.values.astype(dtype, copy=False))
 
     def crops(self, windows: Sequence[Window]) -> list[Image]:
@@ -225,7 +225,7 @@ def glance_steps(shape: Sequence[int]) -> list[int]:
 
 def _counted(source: Parted, copies: bool, part: Window) -> Arrays:
     """`first` has one valid pixel, and another if any differs from that."""
-    image = _finite(source.image(part))
+    image = source.image(part).finite()
     pixels = image.values.reshape(-1, image.channels)
     valid = np.broadcast_to(True, len(pixels)) if image.valid is None else image.valid.ravel()
     first = 0 if image.valid is None else int(valid.argmax())
@@ -244,15 +244,6 @@ def _counted(source: Parted, copies: bool, part: Window) -> Arrays:
         thinned = tiles.crop(image, tuple(slice(-at.start % n, None, n) for at, n in steps))
         found |= {f"glance {name}": array for name, array in _arrays(thinned).items()}
     return found | (_arrays(image) if copies else {})
-
-
-def _finite(image: Image) -> Image:
-    if (
-        image.values.dtype.kind != "f"
-        or (finite := np.asarray(np.isfinite(image.values).all(-1))).all()
-    ):
-        return image
-    return replace(image, valid=finite if image.valid is None else finite & image.valid)
 
 
 def _arrays(image: Image) -> dict[str, Array]:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import ndimage
 
 from plic_cli.model import tiles
-from plic_cli.model.grid import Arrays, Window, mosaic
+from plic_cli.model.grid import Arrays, mosaic
 from plic_cli.model.vast import Vast
-from plic_cli.types import Array
+from plic_cli.types import Array, Window
 
 WINDOW = 3
 """The side of the square or cube that opens and closes: a pixel and its neighbours."""

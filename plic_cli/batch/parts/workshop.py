@@ -17,9 +17,9 @@ from plic_cli.batch.store.folder import writing_to
 from plic_cli.formats import Scan
 from plic_cli.formats.addresses import forget
 from plic_cli.formats.scan import Frame
-from plic_cli.model.grid import Arrays, Window
+from plic_cli.model.grid import Arrays
 from plic_cli.model.vast import Vast
-from plic_cli.types import Image
+from plic_cli.types import Image, Window
 
 Spread = Callable[[Sequence[Callable[[], None]]], Iterator[None]]
 """Has jobs done side by side, and yields whenever one is."""

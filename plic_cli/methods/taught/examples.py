@@ -8,11 +8,11 @@ from functools import partial
 import numpy as np
 
 from plic_cli.model import looks, tiles
-from plic_cli.model.grid import Arrays, Window
+from plic_cli.model.grid import Arrays
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.vast import Vast, crop, crops, extent
 from plic_cli.settings import HIGHEST_MARK
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 _BLOCK_PIXELS = 1 << 21  # searched at a time
 _CELL_SIDE = {2: 64, 3: 24}
