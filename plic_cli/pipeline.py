@@ -282,7 +282,7 @@ def _finished(
     """Give a result the image's own shape, and all else that was asked for."""
     result = named(inputs.restore_shape(result, image.shape), settings.names)
     if settings.smooth:
-        from plic_cli.roi.morphology import smooth, smooth_in_parts
+        from plic_cli.roi.smoothing import smooth, smooth_in_parts
 
         labels = (
             smooth_in_parts(image, result.labels)

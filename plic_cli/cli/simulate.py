@@ -13,7 +13,7 @@ from plic_cli.errors import UsageError
 from plic_cli.settings import MOST_CLASSES, NEIGHBOURS
 
 if TYPE_CHECKING:
-    from plic_cli.simulate.potts import Scene
+    from plic_cli.simulate.scene import Scene
     from plic_cli.types import Array
 
 FIELDS = ("two-bands", "scrambled", "potts")

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import ndimage
 
 from plic_cli.measure.neighbours import directions, pairs
+from plic_cli.measure.object_sums import Sums, crofton_weights, sum_slab
 from plic_cli.measure.slabs import slabs
-from plic_cli.measure.sums import Sums, crofton_weights, sum_slab
-from plic_cli.measure.tiles import separated
+from plic_cli.measure.tiled_separation import separated
 from plic_cli.types import Array
 
 

@@ -1,48 +1,12 @@
-"""Tidying of label maps and regions by their shape alone."""
-
-from functools import partial
+"""Connected components, holes and openings of binary regions."""
 
 import numpy as np
 from scipy import ndimage
 
-from plic_cli.model import tiles
-from plic_cli.model.grid import Arrays, mosaic
-from plic_cli.model.vast import Vast
-from plic_cli.types import Array, Window
+from plic_cli.types import Array
 
-WINDOW = 3
-"""The side of the square or cube that opens and closes: a pixel and its neighbours."""
-
-
-def smooth(labels: Array) -> Array:
-    """Open, then close, the labels as ordered levels: section 4.2 of the paper.
-
-    The image's outermost pixels keep their labels, and 0 neither changes nor spreads.
-    """
-    invalid = labels == 0
-    result = labels.copy()
-    erode = (ndimage.minimum_filter, labels.max())
-    dilate = (ndimage.maximum_filter, 0)
-    for extreme, neutral in (erode, dilate, dilate, erode):
-        result[invalid] = neutral
-        result = extreme(result, WINDOW, mode="nearest")
-    result[invalid] = 0
-    inside = tuple(slice(1, -1) if side >= WINDOW else slice(None) for side in labels.shape)
-    kept = labels.copy()
-    kept[inside] = result[inside]
-    return kept
-
-
-def smooth_in_parts(image: Vast, labels: Array) -> Array:
-    """The same for an image whose labels are not in memory."""
-    grid, parts = image.each("smoothing", partial(_smooth_part, labels))
-    return mosaic(labels.shape, labels.dtype, grid, parts, "labels")
-
-
-def _smooth_part(labels: Array, part: Window) -> Arrays:
-    """Each of the four filters looks half a window farther."""
-    where = tiles.widened(part, 4 * (WINDOW // 2), tuple(slice(0, n) for n in labels.shape))
-    return {"labels": smooth(labels[where])[tiles.within(part, where)]}
+THINNEST_ENCLOSURE = 3
+"""The pixels along an axis that it takes to enclose one: the hole, and a wall on each side."""
 
 
 def connected_parts(region: Array, *, corners: bool = True) -> tuple[Array, Array]:
@@ -82,7 +46,9 @@ def fill_holes(region: Array, largest: float = np.inf) -> Array:
     holes, sizes = connected_parts(~region, corners=False)
     filled = sizes <= largest
     for axis, side in enumerate(region.shape):
-        if side >= WINDOW:  # a volume of one or two slices could otherwise enclose nothing
+        if (
+            side >= THINNEST_ENCLOSURE
+        ):  # a volume of one or two slices could otherwise enclose nothing
             filled[holes.take((0, -1), axis)] = False
     return np.asarray(region | filled[holes])
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from plic_cli.simulate.potts import Scene, rounded
+from plic_cli.simulate.scene import Scene, rounded
 from plic_cli.types import Array
 
 

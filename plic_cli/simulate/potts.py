@@ -1,6 +1,5 @@
 """Scenes that follow the hidden Potts model, with their truth."""
 
-from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from plic_cli.engine.gibbs import sample_potts
 from plic_cli.engine.lattice import NEIGHBOURHOODS, USUAL_NEIGHBOURS
 from plic_cli.errors import UsageError
+from plic_cli.simulate.scene import Scene, rounded
 from plic_cli.types import Array
 
 BAND_MEANS = (120, 140)
@@ -19,16 +19,6 @@ SWEEPS = 50
 
 CLASS_GAP = 1000
 """Grey levels between a Potts scene's means: rounding is negligible, and 64 classes fit 16 bits."""
-
-
-@dataclass(frozen=True, eq=False)
-class Scene:
-    """An image and the classes that it was made from."""
-
-    values: Array
-    """The truth's shape, with a last axis of three for colour."""
-    truth: Array
-    """Labels from 1, by rising mean."""
 
 
 def two_bands(shape: tuple[int, ...] = (40, 40), seed: int = 0) -> Scene:
@@ -76,9 +66,3 @@ def neighbour_offsets(ndim: int, neighbours: int | None = None) -> Array:
     reach, turns = sizes[size]
     box = product(range(-reach, reach + 1), repeat=ndim)
     return np.array([offset for offset in box if 0 < np.count_nonzero(offset) <= turns])
-
-
-def rounded(values: Array, dtype: type[np.integer]) -> Array:
-    """Round to an integer type, saturating as a detector does."""
-    limits = np.iinfo(dtype)
-    return np.asarray(np.clip(np.rint(values), limits.min, limits.max), dtype)

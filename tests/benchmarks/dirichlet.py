@@ -11,11 +11,11 @@ from sklearn.cluster import KMeans, MeanShift
 import plic_cli
 from plic_cli.engine.dirichlet.centres import group_histograms
 from plic_cli.engine.dirichlet.ddcrp import sample_shared_tables, sample_tables
-from plic_cli.engine.dirichlet.mixture import sample_mixture
+from plic_cli.engine.dirichlet.dp_mixture import sample_mixture
 from plic_cli.engine.scaling import Scaling
 from plic_cli.measure.agreement import compare
-from plic_cli.methods.dirichlet.plan import Plan
-from plic_cli.methods.dirichlet.sampling import Features
+from plic_cli.methods.dirichlet.features import Features
+from plic_cli.methods.dirichlet.parameters import Parameters
 from plic_cli.types import Image
 from tests.benchmarks.timing import DATA, header, row, timed
 from tests.mosaics import DRAWN, PHOTOGRAPHED, mosaic
@@ -64,7 +64,7 @@ def cells(side, rng):
 
 def samplers(picture, rng):
     image = Image(picture[..., None])
-    features = Features.of(image, Scaling.of(image), Plan(), rng)
+    features = Features.of(image, Scaling.of(image), Parameters(), rng)
     data, graph = features.data, features.sites.links()
     start = group_histograms(data.counts, 8, rng)
     mixture = {"alpha": 1e-3, "coupling": 0.5, "sweeps": SWEEPS, "keep": 10, "most": 8}

@@ -124,7 +124,7 @@ def test_a_network_is_parted_alike_in_tiles(shape, spacing):
     centres = np.random.default_rng(0).random((100, len(shape))) * shape * spacing
     region = balls(shape, centres, [7] * len(centres), spacing)
     whole, numbers = objects(region, spacing, separate=True)
-    with patch.dict("plic_cli.measure.tiles.TILES", {2: (40, 16), 3: (17, 14)}):
+    with patch.dict("plic_cli.measure.tiled_separation.TILES", {2: (40, 16), 3: (17, 14)}):
         cut, in_tiles = objects(region, spacing, separate=True, slab=3000)
     assert len(whole) > 1.3 * len(objects(region)[0])
     assert len(cut) == pytest.approx(len(whole), abs=1)

@@ -10,7 +10,8 @@ from plic_cli.quantize import quantize
 from plic_cli.quantize.levels import choose_levels, ladder, psnr
 from plic_cli.settings import Levels
 from plic_cli.simulate.phantoms import colour_fields
-from plic_cli.simulate.potts import noisy_classes, potts_field, rounded, two_bands
+from plic_cli.simulate.potts import noisy_classes, potts_field, two_bands
+from plic_cli.simulate.scene import rounded
 from plic_cli.types import Image
 
 

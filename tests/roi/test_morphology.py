@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from plic_cli.roi.morphology import fill_holes, largest_parts, smooth
+from plic_cli.roi.morphology import fill_holes, largest_parts
+from plic_cli.roi.smoothing import smooth
 
 
 @pytest.mark.parametrize("shape", [(30, 40), (9, 10, 11)])

@@ -52,7 +52,7 @@ class MeasureTask(Task):
         from plic_cli.formats.png import LARGEST_PICTURE
         from plic_cli.formats.stored import held_bytes
         from plic_cli.measure.slabs import slabs
-        from plic_cli.measure.tiles import most_pixels
+        from plic_cli.measure.tiled_separation import most_pixels
 
         raster, pixels = frame.raster, math.prod(frame.shape)
         shape = tuple(size for _, size in sorted(zip(frame.axes, frame.shape, strict=True)))[::-1]

@@ -15,7 +15,7 @@ from plic_cli.formats.scan import Frame
 from plic_cli.formats.stored import Stored
 from plic_cli.measure.distribution import Distribution
 from plic_cli.measure.objects import Objects
-from plic_cli.measure.regions import Piece, describe_regions
+from plic_cli.measure.region_statistics import Piece, describe_regions
 from plic_cli.measure.slabs import slabs
 from plic_cli.settings import Measures
 from plic_cli.types import Array, Image
@@ -112,7 +112,7 @@ class Measurement:
         return place is not None and place.system == "patient"
 
     def _left_and_right(self) -> Array:
-        from plic_cli.roi.sides import left_and_right
+        from plic_cli.roi.laterality import left_and_right
 
         stored, place = self._stored, self._frame.placement
         values, _, region = stored.read(slice(0, stored.shape[0]))

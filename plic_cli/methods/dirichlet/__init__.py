@@ -9,8 +9,9 @@ from plic_cli.engine.dirichlet.chains import MOST_SAMPLED, Chain
 from plic_cli.engine.scaling import Scaling
 from plic_cli.errors import ImageError
 from plic_cli.methods import default
-from plic_cli.methods.dirichlet.plan import Plan
-from plic_cli.methods.dirichlet.sampling import Features, keep_largest, sample
+from plic_cli.methods.dirichlet.features import Features
+from plic_cli.methods.dirichlet.parameters import Parameters
+from plic_cli.methods.dirichlet.samplers import keep_largest, sample
 from plic_cli.methods.partitions import describe
 from plic_cli.methods.summary import summarise
 from plic_cli.model import labelling
@@ -37,9 +38,9 @@ def fit(survey: Survey, settings: Settings, sources: Sequence[int] | None) -> Mo
 def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
     """Label an image with regions, textures or a raw sample, none of which a model describes."""
     features, partition, chain = _sample(image, settings)
-    finish = Plan.of(image, settings, Scaling.of(image).planes).finish
+    finish = Parameters.of(image, settings, Scaling.of(image).planes).finish
     if settings.method == "ddcrp":
-        from plic_cli.methods.dirichlet.regions import (
+        from plic_cli.methods.dirichlet.region_finish import (
             cut_into_regions,
             group_tables,
             merge_touching,
@@ -67,11 +68,11 @@ def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
 def _sample(image: Image, settings: Settings) -> tuple[Features, Array, Chain]:
     scaling = Scaling.of(image)
     rng = np.random.default_rng(settings.seed)
-    plan = Plan.of(image, settings, scaling.planes)
-    features = Features.of(image, scaling, plan, rng)
+    parameters = Parameters.of(image, settings, scaling.planes)
+    features = Features.of(image, scaling, parameters, rng)
     # A finish does better by merging spare classes than a sampler that is held to few.
-    most = MOST_SAMPLED if plan.finish else settings.kmax or MOST_SAMPLED
-    return features, *sample(settings.method, features, image.edges, plan, most, rng)
+    most = MOST_SAMPLED if parameters.finish else settings.kmax or MOST_SAMPLED
+    return features, *sample(settings.method, features, image.edges, parameters, most, rng)
 
 
 def _finished(

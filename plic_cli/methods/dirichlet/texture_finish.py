@@ -14,7 +14,8 @@ from scipy.ndimage import gaussian_filter, uniform_filter
 from plic_cli.engine.dirichlet.centres import CHUNK
 from plic_cli.engine.dirichlet.chains import Histograms, renumber
 from plic_cli.engine.dirichlet.sites import Sites
-from plic_cli.methods.dirichlet.sampling import Features, keep_largest
+from plic_cli.methods.dirichlet.features import Features
+from plic_cli.methods.dirichlet.samplers import keep_largest
 from plic_cli.types import Array
 
 MOST_TEXTURES = 24

@@ -11,7 +11,7 @@ import pytest
 from plic_cli.engine.dirichlet import ddcrp
 from plic_cli.engine.dirichlet.chains import Histograms
 from plic_cli.engine.dirichlet.ddcrp import sample_shared_tables, sample_tables
-from plic_cli.engine.dirichlet.mixture import sample_mixture
+from plic_cli.engine.dirichlet.dp_mixture import sample_mixture
 from plic_cli.engine.dirichlet.sites import Sites, extend
 
 COUNTS = np.array([[3, 1, 0], [2, 1, 1], [0, 1, 3], [2, 2, 0], [1, 1, 2], [0, 0, 4]], np.uint16)

@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components, shortest_path
 from skimage.draw import circle_perimeter, line
 
-from plic_cli.engine.dirichlet import patterns, sites
+from plic_cli.engine.dirichlet import sites, textons
 from plic_cli.engine.dirichlet.coding import code_values
 from plic_cli.engine.dirichlet.sites import Coding, Sites, extend
 from plic_cli.engine.scaling import Scaling
@@ -106,10 +106,10 @@ def test_a_hot_pixel_does_not_stretch_the_default_bins():
 def test_blocks_leave_no_seams_in_pattern_energies(monkeypatch, shape):
     grey = np.random.default_rng(0).normal(size=shape).astype(np.float32)
     grey[5:9, :3] = np.nan
-    [(_, whole)] = patterns._energies(grey, 4, 1)
-    monkeypatch.setattr(patterns, "BLOCK", 300)
+    [(_, whole)] = textons._energies(grey, 4, 1)
+    monkeypatch.setattr(textons, "BLOCK", 300)
     pieced = np.full((len(whole), *shape), np.nan)
-    for box, energies in patterns._energies(grey, 4, 1):
+    for box, energies in textons._energies(grey, 4, 1):
         assert grey[box].size < 400
         pieced[:, *box][:, ~np.isnan(grey[box])] = energies
     assert np.allclose(pieced[:, ~np.isnan(grey)], whole, atol=1e-6)
@@ -118,5 +118,5 @@ def test_blocks_leave_no_seams_in_pattern_energies(monkeypatch, shape):
 def test_a_coarse_sample_does_not_miss_a_thin_mask():
     grey = np.full((9, 20), np.nan, np.float32)
     grey[4] = np.arange(20)
-    [(_, energies)] = patterns._energies(grey, 1, 3)
+    [(_, energies)] = textons._energies(grey, 1, 3)
     assert energies.shape == (8, 7)

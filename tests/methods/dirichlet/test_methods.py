@@ -6,8 +6,8 @@ from sklearn.metrics import adjusted_rand_score
 
 from plic_cli.engine.dirichlet.sites import Sites
 from plic_cli.errors import ImageError, UsageError
-from plic_cli.methods.dirichlet import plan, texture_finish
-from plic_cli.methods.dirichlet.plan import Plan
+from plic_cli.methods.dirichlet import parameters, texture_finish
+from plic_cli.methods.dirichlet.parameters import Parameters
 from plic_cli.pipeline import segment_image
 from plic_cli.settings import DIRICHLET_METHODS, Settings
 from plic_cli.types import Image
@@ -148,9 +148,12 @@ def test_textures_in_a_masked_colour_volume():
 
 def test_the_mesh_follows_the_spacing_and_widens_for_large_images(monkeypatch):
     image = Image(np.zeros((10, 40, 40, 1)), spacing=(5.0, 1.0, 1.0))
-    assert (plan.by_axis(image, 2, 1), plan.by_axis(image, 2, 0)) == ((1, 2, 2), (0, 2, 2))
-    monkeypatch.setitem(plan.MOST_SITES, "intensity", 500)
-    wide, given = (Plan.of(image, Settings(method="dp", mesh=mesh), 1) for mesh in (None, 1))
+    assert (parameters.by_axis(image, 2, 1), parameters.by_axis(image, 2, 0)) == (
+        (1, 2, 2),
+        (0, 2, 2),
+    )
+    monkeypatch.setitem(parameters.MOST_SITES, "intensity", 500)
+    wide, given = (Parameters.of(image, Settings(method="dp", mesh=mesh), 1) for mesh in (None, 1))
     assert (wide.mesh, wide.radius, given.mesh) == (6, 3, 1)
 
 
@@ -159,7 +162,9 @@ def test_the_mesh_follows_the_spacing_and_widens_for_large_images(monkeypatch):
     [("window", [1, 1]), ("exponential", np.exp([-0.5, -1])), ("logistic", [0.7310586, 0.5])],
 )
 def test_decay_functions(decay, weights):
-    assert Plan(decay=decay, decay_scale=2, link_distance=2).link_weights == pytest.approx(weights)
+    assert Parameters(decay=decay, decay_scale=2, link_distance=2).link_weights == pytest.approx(
+        weights
+    )
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from plic_cli.roi import sides
-from plic_cli.roi.sides import LEFT, RIGHT, left_and_right
+from plic_cli.roi import laterality
+from plic_cli.roi.laterality import LEFT, RIGHT, left_and_right
 from plic_cli.types import Image
 from tests.chests import CHEST, SPACING
 
@@ -10,9 +10,9 @@ IMAGE = Image(CHEST.values[..., None], spacing=SPACING)
 LUNGS = CHEST.sides > 0
 
 
-@pytest.mark.parametrize("coarse", [sides.COARSE, 20_000])
+@pytest.mark.parametrize("coarse", [laterality.COARSE, 20_000])
 def test_lungs_that_touch_are_parted(coarse, monkeypatch):
-    monkeypatch.setattr(sides, "COARSE", coarse)
+    monkeypatch.setattr(laterality, "COARSE", coarse)
     found = left_and_right(IMAGE, LUNGS, np.array([0, 0, 3]))
     assert np.array_equal(found > 0, LUNGS)
     assert np.mean(found[LUNGS] == CHEST.sides[LUNGS]) > 0.99

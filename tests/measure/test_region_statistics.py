@@ -3,7 +3,7 @@ import pytest
 
 from plic_cli.measure import distribution
 from plic_cli.measure.distribution import PERCENTILES
-from plic_cli.measure.regions import describe_regions
+from plic_cli.measure.region_statistics import describe_regions
 from plic_cli.measure.slabs import slabs
 
 

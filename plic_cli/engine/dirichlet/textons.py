@@ -34,7 +34,7 @@ TRUNCATE = 3.0
 Box = tuple[slice, ...]
 
 
-def code_patterns(image: Image, scaling: Scaling, bins: int, rng: Generator) -> list[Coding]:
+def code_textons(image: Image, scaling: Scaling, bins: int, rng: Generator) -> list[Coding]:
     """Return a coding for each scale."""
     grey = _main_plane(image, scaling)
     share = SAMPLE / np.count_nonzero(~np.isnan(grey))

@@ -20,7 +20,7 @@ SITES_PER_RADIUS = {2: 3, 3: 2}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class Parameters:
     """The fields that Settings has too mean the same; the rest follow from the preset."""
 
     features: str = "intensity"
@@ -51,34 +51,46 @@ class Plan:
     sites that link to each other make one without any self-link."""
 
     @classmethod
-    def of(cls, image: Image, settings: Settings, planes: int) -> "Plan":
+    def of(cls, image: Image, settings: Settings, planes: int) -> "Parameters":
         given = {
             field.name: value
             for field in fields(cls)
             if (value := getattr(settings, field.name, None)) is not None
         }
         dimensions = len(image.shape)
-        plan = cls(bins=COLOUR_BINS) if planes > 1 else cls()
+        parameters = cls(bins=COLOUR_BINS) if planes > 1 else cls()
         if settings.method in ("ddcrp", "rddcrp"):
             means_only = settings.finish is not False and settings.features != "texture"
-            plan = replace(plan, alpha=1e-8, sweeps=STARTING_SWEEPS if means_only else 60)
+            parameters = replace(
+                parameters, alpha=1e-8, sweeps=STARTING_SWEEPS if means_only else 60
+            )
         if settings.preset:
             return replace(PUBLISHED, **given)
         if settings.features == "texture":
             radius = settings.radius or {2: 12, 3: 6}[dimensions]
             mesh = max(1, radius // SITES_PER_RADIUS[dimensions])
-            plan = replace(
-                plan, features="texture", bins=32, radius=radius, mesh=mesh, lambda_=2, margin=0
+            parameters = replace(
+                parameters,
+                features="texture",
+                bins=32,
+                radius=radius,
+                mesh=mesh,
+                lambda_=2,
+                margin=0,
             )
         pixels = math.prod(image.shape) if image.valid is None else np.count_nonzero(image.valid)
-        mesh = settings.mesh or plan.mesh
-        most = math.inf if settings.mesh else MOST_SITES[plan.features]
+        mesh = settings.mesh or parameters.mesh
+        most = math.inf if settings.mesh else MOST_SITES[parameters.features]
         while pixels / math.prod(by_axis(image, mesh, 1)) > most:
             mesh += 1
         # A wider mesh needs wider windows, or pixels between them would go uncounted. The finish
         # for textures also needs several cells in a window, to place borders within it.
-        least = mesh * SITES_PER_RADIUS[dimensions] if plan.features == "texture" else mesh // 2
-        return replace(replace(plan, mesh=mesh, radius=max(plan.radius, least)), **given)
+        least = (
+            mesh * SITES_PER_RADIUS[dimensions] if parameters.features == "texture" else mesh // 2
+        )
+        return replace(
+            replace(parameters, mesh=mesh, radius=max(parameters.radius, least)), **given
+        )
 
     @property
     def link_weights(self) -> list[float]:
@@ -92,7 +104,7 @@ class Plan:
         return list(weights[self.decay])
 
 
-PUBLISHED = Plan(
+PUBLISHED = Parameters(
     bins=8,
     alpha=1e-7,
     beta=8.0,

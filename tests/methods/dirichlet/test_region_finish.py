@@ -2,7 +2,7 @@ import numpy as np
 from skimage.measure import label
 
 from plic_cli.engine.dirichlet.sites import Coding
-from plic_cli.methods.dirichlet.regions import cut_into_regions, merge_touching
+from plic_cli.methods.dirichlet.region_finish import cut_into_regions, merge_touching
 
 
 def connected(regions):
