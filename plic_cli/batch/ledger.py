@@ -7,8 +7,8 @@ import os
 from contextlib import suppress
 from typing import Any
 
-from plic_cli.batch.edits import take_in
-from plic_cli.batch.inputs.items import Item, is_unreadable, stamp
+from plic_cli.batch.edits.intake import take_in_edits
+from plic_cli.batch.fingerprints import Item, is_unreadable, stamp
 from plic_cli.batch.plan import same_place
 from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.records import Head, Record
@@ -67,7 +67,7 @@ class Ledger:
         record = Record(head, outcome.entries, self._settings)
         failure = self._store.commit(record, outcome.staged, self._force)
         self._store.drop_parts(item.name)
-        return failure or take_in(self._store, item.name, self._max_memory) or _lapses(record)
+        return failure or take_in_edits(self._store, item.name, self._max_memory) or _lapses(record)
 
     def failed(self, item: Item, attempt: Head, cause: str) -> str:
         """Earlier results go only with the content that they describe, and never if edited."""
@@ -88,7 +88,7 @@ class Ledger:
             self._outdate_inputs(item, head.outputs)
         if head != old or old.failure:
             self._store.update(head._replace(failure=""))
-        return take_in(self._store, item.name, self._max_memory)
+        return take_in_edits(self._store, item.name, self._max_memory)
 
     def _outdate_inputs(self, item: Item, outputs: list[str]) -> None:
         """`make` asks again for as long as an output is older than its input."""

@@ -6,11 +6,11 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from plic_cli.batch.inputs.items import Item, digest, is_unreadable, key_of, stamp
+from plic_cli.batch.fingerprints import Item, digest, is_unreadable, key_of, stamp
 from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.traces import stamp_at
-from plic_cli.formats.addresses import as_path, is_address
+from plic_cli.formats.files.addresses import as_path, is_address
 from plic_cli.settings import ALGORITHM
 
 

@@ -9,13 +9,12 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Protocol
 
-from plic_cli.batch.edits import refresh_tables, vouch
+from plic_cli.batch.edits.intake import refresh_tables, traced_head
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs
-from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.inputs.walk import Walk, check_groups, is_marked, nothing_found
 from plic_cli.batch.ledger import Ledger, head_for, stamped
-from plic_cli.batch.names import RESERVED, Refusals
 from plic_cli.batch.parts.progress import Progress, under_way
 from plic_cli.batch.plan import (
     STANDING,
@@ -25,6 +24,7 @@ from plic_cli.batch.plan import (
     settings_key,
     vanished,
 )
+from plic_cli.batch.refusals import RESERVED, Refusals
 from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.guard import check_companions, check_out
 from plic_cli.batch.store.kinds import OWN_FOLDER
@@ -34,7 +34,7 @@ from plic_cli.batch.task import Task
 from plic_cli.batch.workers.executors import Resources, executor_for
 from plic_cli.batch.workers.worker import Job, cause_of
 from plic_cli.errors import PlicError
-from plic_cli.formats import ReadOptions
+from plic_cli.formats.read_options import ReadOptions
 
 OVERTAKEN = "another run, with other options, has replaced its results"
 
@@ -181,7 +181,7 @@ class Run:
         return stale
 
     def _work_on(self, items: list[Item]) -> None:
-        from plic_cli.batch.workers.dispatch import Dispatcher
+        from plic_cli.batch.workers.dispatcher import Dispatcher
 
         self._task.check()
         batch, store, watcher = self._batch, self._store, self._watcher
@@ -202,7 +202,7 @@ class Run:
 
     def _prepare(self, item: Item) -> Job | None:
         """Look at a claimed source afresh, since another run may have done it meanwhile."""
-        old = vouch(self._store, item.name, self._batch.read.max_memory)
+        old = traced_head(self._store, item.name, self._batch.read.max_memory)
         ledger, attempt = self._ledger, head_for(item, self._key(item.name))
         try:
             attempt = stamped(attempt, item)
@@ -246,7 +246,7 @@ class Run:
         for gone in self._vanished:
             if self._store.claim(gone.name):
                 unchanged = self._records.head(gone.name) == gone
-                if unchanged and (head := vouch(self._store, gone.name)):
+                if unchanged and (head := traced_head(self._store, gone.name)):
                     pruned = self._store.remove(head, self._batch.force)
                     self.tally["pruned" if pruned else "kept as edited"] += 1
                 self._store.release(gone.name)

@@ -8,15 +8,14 @@ from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.kinds import Kind
-from plic_cli.formats import ReadOptions
-from plic_cli.formats.contents import Content
+from plic_cli.formats.output.contents import Content
+from plic_cli.formats.read_options import ReadOptions
 
 if TYPE_CHECKING:
-    from plic_cli.formats import Scan
-    from plic_cli.formats.scan import Frame
+    from plic_cli.formats.scan import Frame, Scan
     from plic_cli.model.vast import Vast
     from plic_cli.types import Image
 
@@ -83,7 +82,7 @@ class Task(ABC):
         """The task and the way of reading for one source, where they differ between sources."""
         return self, read
 
-    def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
+    def with_companions(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
         """The scan with those of its companions that this task has to find in each image."""
         return scan
 

@@ -31,7 +31,7 @@ def correct(out: Path, name: str, force: bool, quiet: bool, verbose: bool, **opt
       plic correct plic-out scans/a.tif --k 3
       plic correct plic-out scans/a.tif --merge 1,4
     """
-    from plic_cli.batch.correcting import Target
+    from plic_cli.batch.commands.correction import Target
     from plic_cli.batch.inputs.arguments import Inputs
     from plic_cli.batch.run import Batch
     from plic_cli.batch.store.corrections_file import whole_numbers

@@ -47,8 +47,8 @@ def evaluate(
       plic evaluate plic-out/a.tif.labels.png a.truth.png
       plic evaluate plic-out truth/ --ignore 0 --csv scores.csv
     """
-    from plic_cli.batch.evaluation import Evaluation, as_csv, check_replaceable
-    from plic_cli.batch.store.whole import write_whole
+    from plic_cli.batch.commands.evaluation import Evaluation, as_csv, check_replaceable
+    from plic_cli.batch.store.atomic import write_whole
 
     if destination not in (None, "-") and not str(destination).lower().endswith(".csv"):
         raise UsageError(f"--csv takes a name that ends in .csv, or -, not {destination}")

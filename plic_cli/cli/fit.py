@@ -18,7 +18,7 @@ from plic_cli.cli.options import (
     worker_options,
 )
 from plic_cli.cli.process import complain, printable
-from plic_cli.cli.steering import settle_steering, steering_options
+from plic_cli.cli.steering_options import settle_steering, steering_options
 from plic_cli.errors import UsageError
 
 
@@ -47,7 +47,7 @@ def fit(quiet: bool, verbose: bool, **options: Any) -> None:
       plic fit study/ -o study.json
       plic segment study/ --model study.json
     """
-    from plic_cli.batch.study import fit_study
+    from plic_cli.batch.commands.study_fit import fit_study
     from plic_cli.cli.terminal import Terminal, show_table
 
     # A configuration file may hold a region for `segment` alone.

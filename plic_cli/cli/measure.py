@@ -54,7 +54,7 @@ def measure(
       plic segment ct/ --roi lung -o lungs && plic measure lungs --below -950
       plic segment plate/ --roi bright && plic measure --objects --separate
     """
-    from plic_cli.batch.measuring import segmented
+    from plic_cli.batch.commands.segmented import segmented
     from plic_cli.batch.tasks.measure import MeasureTask
     from plic_cli.cli.provenance import record_settings
     from plic_cli.cli.terminal import keep_report_current, run_batch

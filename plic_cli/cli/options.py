@@ -39,7 +39,7 @@ class Location(click.Path):
     """A path that exists, or an address in object storage."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from plic_cli.formats.addresses import checked, is_address
+        from plic_cli.formats.files.addresses import checked, is_address
 
         if isinstance(value, str) and is_address(value):
             value = checked(value)
@@ -257,7 +257,7 @@ def take_batch(options: dict[str, Any]) -> "Batch":
     from plic_cli.batch.inputs.arguments import Inputs
     from plic_cli.batch.run import Batch
     from plic_cli.batch.workers.executors import Resources
-    from plic_cli.formats import ReadOptions
+    from plic_cli.formats.read_options import ReadOptions
 
     companions = {name: path for name in COMPANIONS if (path := options.pop(name, None))}
     read = ReadOptions.of({name: options.pop(name) for name in READING if name in options})

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from plic_cli.cli.dirichlet import dirichlet_options
+from plic_cli.cli.dirichlet_options import dirichlet_options
 from plic_cli.cli.headings import Headed
 from plic_cli.cli.options import (
     EXISTING,
@@ -21,7 +21,7 @@ from plic_cli.cli.options import (
     within_option,
 )
 from plic_cli.cli.process import complain
-from plic_cli.cli.steering import settle_steering, steering_options
+from plic_cli.cli.steering_options import settle_steering, steering_options
 
 
 @click.command(cls=Headed, first="--out --kmax --k --mask --roi --model --report")

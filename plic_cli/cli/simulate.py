@@ -128,7 +128,7 @@ def _save(values: "Array", stem: Path, volume: bool, force: bool) -> None:
     """Write a PNG where one can hold the values, and otherwise a TIFF."""
     import imageio.v3 as iio
 
-    from plic_cli.batch.store.whole import write_whole
+    from plic_cli.batch.store.atomic import write_whole
 
     suffix = ".png"
     options: dict[str, Any] = {}

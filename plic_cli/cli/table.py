@@ -14,11 +14,11 @@ from plic_cli.errors import UsageError
 @click.argument("out", type=FOLDER, default="plic-out")
 def table(out: Path) -> None:
     """Write the tables of OUT from its stored results, after edits or runs with --no-tables."""
-    from plic_cli.batch.edits import refresh_tables
+    from plic_cli.batch.edits.intake import refresh_tables
     from plic_cli.batch.store.folder import Store, writing_to
     from plic_cli.batch.store.kinds import KINDS
     from plic_cli.batch.store.records import Records
-    from plic_cli.batch.store.reported import report_is_behind
+    from plic_cli.batch.store.report_state import report_is_behind
     from plic_cli.batch.workers.executors import Resources
     from plic_cli.cli.terminal import run_report
 

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import click
 
-from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.parts.progress import Progress
 from plic_cli.batch.plan import Need
 from plic_cli.batch.run import Batch, Run, Watcher
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
-from plic_cli.batch.store.reported import report_is_behind
+from plic_cli.batch.store.report_state import report_is_behind
 from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Task
 from plic_cli.batch.workers.executors import Resources
@@ -106,7 +106,7 @@ class Terminal:
 
     def follow(self, steps: Callable[[], Iterable[Progress]]) -> None:
         if self._live:
-            from plic_cli.cli.steps import showing
+            from plic_cli.cli.part_progress import showing
 
             self._closing.enter_context(showing(steps))
 

@@ -26,7 +26,7 @@ for _name in LOGGERS:
 
 @contextmanager
 def plain_errors(kind: str = "file") -> Iterator[None]:
-    """Run library code on a file of this kind; any failure becomes an ImageError."""
+    """RawArray library code on a file of this kind; any failure becomes an ImageError."""
     token = _reading.set(True)
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import product
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.options import ReadOptions
 from plic_cli.formats.raster import WHOLE, Raster
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.formats.scan import Frame
 
 Indices = dict[int, int]

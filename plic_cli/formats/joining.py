@@ -11,12 +11,12 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about, listed
-from plic_cli.formats.patterns import Pattern, natural
+from plic_cli.formats.files.group_pattern import Pattern, natural
+from plic_cli.formats.files.side_files import side_names
+from plic_cli.formats.files.sources import Source
+from plic_cli.formats.layers.regridding import Regridding, regridding, turn
 from plic_cli.formats.raster import WHOLE, Key, Pixels, Raster, Window, ranges_of, shape_of
-from plic_cli.formats.regridding import Regridding, regridding, turn
 from plic_cli.formats.scan import Frame
-from plic_cli.formats.sides import side_names
-from plic_cli.formats.sources import Source
 from plic_cli.selection import Selection
 
 LEAST_PRESENT = {"z": 0.25, "t": 0.75}

@@ -10,16 +10,16 @@ import numpy as np
 from plic_cli.errors import ImageError
 from plic_cli.formats.drawings import draw, find_drawing
 from plic_cli.formats.faults import about, plain_errors
+from plic_cli.formats.files.sources import Source, source_at
 from plic_cli.formats.framing import cut_frames
 from plic_cli.formats.memory import PROCESS_BYTES, require_memory
-from plic_cli.formats.options import ReadOptions
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.formats.readers import frames_of, rasters_of
 from plic_cli.formats.scan import Frame, Scan
-from plic_cli.formats.sources import Source, source_at
 from plic_cli.types import Array
 
 if TYPE_CHECKING:
-    from plic_cli.formats.masks import Fitted
+    from plic_cli.formats.layers.masks import AlignedMask
 
 AS_STORED = ReadOptions()
 
@@ -37,8 +37,8 @@ def open_scan(
     `edges` is read in the same way, and its other pixels are the images' edges.
     """
     frames = _frames_that_fit(source, options)
-    masks = _fitted(mask, "the mask", frames, options)
-    maps = _fitted(edges, "the edge map", frames, options)
+    masks = _aligned(mask, "the mask", frames, options)
+    maps = _aligned(edges, "the edge map", frames, options)
     laid = zip(frames, masks, maps, strict=True)
     return Scan(
         [
@@ -78,7 +78,7 @@ def read_labels(path: Path, like: Path | None = None, colours: bool = True) -> A
         if len({plane.shape for plane in planes}) > 1:
             raise ImageError("holds images of several shapes")
     if like is not None:
-        from plic_cli.formats.masks import lay_over
+        from plic_cli.formats.layers.masks import lay_over
 
         onto = open_scan(source_at(like)).frames[0]
         planes = [lay_over(plane, frames[0], onto, path.name) for plane in planes]
@@ -97,19 +97,19 @@ def label_frames(path: Path, options: ReadOptions = AS_STORED) -> list[Frame]:
     return cut_frames(rasters_of(source_at(path), True), options)
 
 
-def _fitted(
+def _aligned(
     path: Path | None, role: str, frames: list[Frame], options: ReadOptions
-) -> Sequence["Fitted | None"]:
+) -> Sequence["AlignedMask | None"]:
     if path is None:
         return [None] * len(frames)
-    from plic_cli.formats.masks import fit_drawing, fit_mask
+    from plic_cli.formats.layers.masks import align_drawing, align_mask
 
     name = f"{role} {path.name}"
     with about(name), plain_errors():
         if drawing := find_drawing(path):
-            return fit_drawing(lambda frame: draw(drawing, frame) > 0, frames, name)
+            return align_drawing(lambda frame: draw(drawing, frame) > 0, frames, name)
         masks = _mask_frames(source_at(path), options)
-    return fit_mask(masks, frames, name)
+    return align_mask(masks, frames, name)
 
 
 def _mask_frames(source: Source, options: ReadOptions) -> list[Frame]:
@@ -137,4 +137,4 @@ def _frames_that_fit(source: Source, options: ReadOptions, indices: bool = False
 
 
 def _memory(frames: list[Frame]) -> int:
-    return max(frame.memory for frame in Scan(frames).kinds)
+    return max(frame.memory for frame in Scan(frames).one_per_raster)

@@ -11,28 +11,28 @@ from pathlib import Path
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import plain_errors
+from plic_cli.formats.files.side_files import KINDS_WITH_SIDES
+from plic_cli.formats.files.signatures import sniff
+from plic_cli.formats.files.sources import HEADERS, Source, unsupported_suffix
 from plic_cli.formats.framing import cut_frames
-from plic_cli.formats.options import ReadOptions
 from plic_cli.formats.raster import Raster, upright
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.formats.scan import Frame
-from plic_cli.formats.sides import KINDS_WITH_SIDES
-from plic_cli.formats.signatures import sniff
-from plic_cli.formats.sources import HEADERS, Source, unsupported_suffix
 from plic_cli.selection import Selection
 
 READERS = {
-    "PNG": "png",
+    "PNG": "pictures.png",
     "TIFF": "tiff.reader",
     "DICOM": "dicom.reader",
-    "NIfTI": "nifti",
-    "JPEG 2000": "jpeg2000",
-    "PNM": "pnm",
-    "JPEG": "pictures",
-    "BMP": "pictures",
-    "GIF": "pictures",
-    "WebP": "pictures",
-    "MGH": "mgh",
-    "MRC": "mrc",
+    "NIfTI": "volumes.nifti",
+    "JPEG 2000": "pictures.jpeg2000",
+    "PNM": "pictures.pnm",
+    "JPEG": "pictures.pillow",
+    "BMP": "pictures.pillow",
+    "GIF": "pictures.pillow",
+    "WebP": "pictures.pillow",
+    "MGH": "volumes.mgh",
+    "MRC": "volumes.mrc",
     "Zarr": "zarr.reader",
     **HEADERS,
     **dict.fromkeys(("CZI", "ND2", "LIF"), "vendors"),

@@ -247,7 +247,7 @@ class Scan:
         return self.images.channels
 
     @property
-    def kinds(self) -> list[Frame]:
+    def one_per_raster(self) -> list[Frame]:
         """A frame of each raster. The others have its shape and its needs."""
         return list({frame.raster: frame for frame in self.frames}.values())
 

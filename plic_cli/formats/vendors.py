@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from plic_cli.formats.addresses import reaching
+from plic_cli.formats.files.addresses import reaching
+from plic_cli.formats.files.signatures import sniff
 from plic_cli.formats.raster import Key, Pixels, Raster
-from plic_cli.formats.signatures import sniff
 
 AXES = dict(zip("TZYXCS", "TZYXCC", strict=True))
 """Any other of bioio's letters, such as that of tiles or views, counts positions."""

@@ -8,23 +8,23 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plic_cli.batch.edits import take_in_all
-from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.edits.intake import take_in_all
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.run import Watcher
 from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX, SEGMENT
 from plic_cli.batch.store.records import Entry, Head, Record, Records
-from plic_cli.batch.store.reported import has_report
-from plic_cli.batch.workers.dispatch import POLL_SECONDS, Dispatcher
+from plic_cli.batch.store.report_state import has_report
+from plic_cli.batch.workers.dispatcher import POLL_SECONDS, Dispatcher
 from plic_cli.batch.workers.executors import Executor, Resources, executor_for
 from plic_cli.batch.workers.worker import Job, Outcome
 from plic_cli.errors import UsageError
-from plic_cli.formats import ReadOptions
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.report.measures import Spread
 from plic_cli.report.overview import Listing, overview_rows
 from plic_cli.report.pages import shared_files
 from plic_cli.report.privacy import discreet, without_folders
-from plic_cli.report.staleness import CHANGED, Order, order_for
+from plic_cli.report.staleness import CHANGED, PagePlan, plan_pages
 from plic_cli.report.task import REPORT, PageTask, text_pages
 
 PAGE_PIXELS = 500_000
@@ -72,30 +72,30 @@ class _Report:
     drawn: dict[str, Record] = field(default_factory=dict)
     spread: Spread = field(default_factory=Spread)
 
-    def survey(self, force: bool) -> list[Order]:
+    def survey(self, force: bool) -> list[PagePlan]:
         """Note every stored result, and return those whose pages are out of date."""
         out, stale = self.store.out, []
         (out / PAGES_FOLDER).mkdir(parents=True, exist_ok=True)
         for record in map(discreet, Records(out)):
             name = record.head.name
             self.listings[name] = Listing.all_of(record)
-            order, old = order_for(out, record), self.store.records.get(name)
-            self.spread.add(record, order.measures)
-            if old and not force and order.is_met_by(old.head):
+            plan, old = plan_pages(out, record), self.store.records.get(name)
+            self.spread.add(record, plan.measures)
+            if old and not force and plan.is_met_by(old.head):
                 self.drawn[name] = old
             else:
-                stale.append(order)
+                stale.append(plan)
         return stale
 
-    def draw(self, orders: list[Order], resources: Resources) -> None:
+    def draw(self, plans: list[PagePlan], resources: Resources) -> None:
         """Show the image if possible, or else its labels alone, or else only the tables."""
-        work = sum(PAGE_PIXELS + math.prod(one.shape) for order in orders
-                   for one in self.listings[order.name])  # fmt: skip
-        count = len(orders) if work > WORTH_WORKERS else 1
+        work = sum(PAGE_PIXELS + math.prod(one.shape) for plan in plans
+                   for one in self.listings[plan.name])  # fmt: skip
+        count = len(plans) if work > WORTH_WORKERS else 1
         with executor_for(count, resources, self.max_memory, self.watcher.compiling) as executor:
-            self.watcher.started(len(orders))
-            while orders:
-                orders = list(self._attempt(orders, executor))
+            self.watcher.started(len(plans))
+            while plans:
+                plans = list(self._attempt(plans, executor))
 
     def publish(self) -> None:
         """Write the overview, and then delete what it no longer leads to."""
@@ -113,47 +113,47 @@ class _Report:
             if DRAWN_FILE.fullmatch(path.name) and f"{PAGES_FOLDER}/{path.name}" not in wanted:
                 path.unlink()
 
-    def _attempt(self, orders: list[Order], executor: Executor) -> Iterator[Order]:
-        """Yields a more modest order for each that could not be met."""
-        by_name = {order.name: order for order in orders}
+    def _attempt(self, plans: list[PagePlan], executor: Executor) -> Iterator[PagePlan]:
+        """Yields a more modest plan for each that could not be met."""
+        by_name = {plan.name: plan for plan in plans}
 
         def prepare(item: Item) -> Job | None:
-            order = by_name[item.name]
-            if not order.labels:
-                self._commit(order, self._text_only(order))
+            plan = by_name[item.name]
+            if not plan.labels:
+                self._commit(plan, self._text_only(plan))
                 return None
-            read = ReadOptions() if order.notice else order.record.read_options
-            task = PageTask(self.store.out, order.record, order.notice, order.measures)
+            read = ReadOptions() if plan.notice else plan.record.read_options
+            task = PageTask(self.store.out, plan.record, plan.notice, plan.measures)
             return Job(item, task, replace(read, max_memory=self.max_memory), self.store.staging)
 
         dispatcher = Dispatcher(executor, lambda _: True, prepare, self.watcher.compiling)
-        for job, outcome in dispatcher.outcomes(order.item for order in orders):
-            order = by_name[job.item.name]
+        for job, outcome in dispatcher.outcomes(plan.item for plan in plans):
+            plan = by_name[job.item.name]
             if outcome.failure:
-                yield order.after(
+                yield plan.after(
                     f"The image could not be drawn: {without_folders(outcome.failure)}."
                 )
-            elif not order.notice and outcome.digest != order.record.head.digest:
-                yield order.after(CHANGED)
+            elif not plan.notice and outcome.digest != plan.record.head.digest:
+                yield plan.after(CHANGED)
             else:
-                self._commit(order, outcome)
+                self._commit(plan, outcome)
 
-    def _text_only(self, order: Order) -> Outcome:
+    def _text_only(self, plan: PagePlan) -> Outcome:
         outcome = Outcome()
-        for result in text_pages(order.record, order.notice):
+        for result in text_pages(plan.record, plan.notice):
             outcome.staged.append(f"{self.store.staging}/text.{len(outcome.staged)}")
             self.store.write(outcome.staged[-1], result.files[".html"])
             outcome.entries.append(Entry(result.name, [f"{result.name}.html"], dict(result.rows)))
         return outcome
 
-    def _commit(self, order: Order, outcome: Outcome) -> None:
+    def _commit(self, plan: PagePlan, outcome: Outcome) -> None:
         outputs = [file for entry in outcome.entries for file in entry.files]
-        head = Head(order.name, "", [], outputs, settings=order.version, stamp=order.labels_stamp)
+        head = Head(plan.name, "", [], outputs, settings=plan.version, stamp=plan.labels_stamp)
         record = Record(head._replace(digest=outcome.companion_digest), outcome.entries, {})
         if failure := self.store.commit(record, outcome.staged):
             raise OSError(failure)
-        self.drawn[order.name] = record
-        self.watcher.finished(order.name)
+        self.drawn[plan.name] = record
+        self.watcher.finished(plan.name)
 
 
 def _date(out: Path) -> str:

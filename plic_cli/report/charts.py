@@ -12,7 +12,7 @@ LEFT, BELOW, MARGIN = 42, 22, 8
 
 @cache
 def colour_of(label: int) -> str:
-    from plic_cli.formats.colours import label_colours
+    from plic_cli.formats.output.colours import label_colours
 
     return f"#{label_colours(label)[label].tobytes().hex()}"
 

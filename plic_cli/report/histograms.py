@@ -23,7 +23,7 @@ SPIKE_BINS, SPIKE_HEIGHT = 3, 2
 
 
 @dataclass(frozen=True)
-class Histogram:
+class HistogramChart:
     """One channel's chart."""
 
     channel: int
@@ -32,7 +32,7 @@ class Histogram:
     cut_off: bool
 
 
-def histograms(image: Image, labels: Array, classes: Sequence[Row]) -> list[Histogram]:
+def histograms(image: Image, labels: Array, classes: Sequence[Row]) -> list[HistogramChart]:
     """A chart for each channel that is shown."""
     at = np.arange(min(labels.size, SAMPLE_SIZE))
     if labels.size > SAMPLE_SIZE:  # a regular stride could fall in step with the rows
@@ -74,7 +74,7 @@ def bin_edges(values: Array, means: Sequence[float]) -> Array:
     return np.asarray(inner[0] - step / 2 + width * np.arange((span + step / 2) // width + 2))
 
 
-def _histogram(values: Array, labels: Array, classes: list[Row], narrow: bool) -> Histogram:
+def _histogram(values: Array, labels: Array, classes: list[Row], narrow: bool) -> HistogramChart:
     edges = bin_edges(values, [row["mean"] for row in classes])
     count, width = len(edges) - 1, edges[1] - edges[0]
     bins = np.floor((values - edges[0]) / width)
@@ -102,4 +102,4 @@ def _histogram(values: Array, labels: Array, classes: list[Row], narrow: bool) -
             heights = (100 * row["fraction"] * np.diff(below)).tolist()
             visible = [(x, y) for x, y in zip(centres, heights, strict=True) if y > top / 500]
             plot.line(visible, colour_of(row["label"]))
-    return Histogram(classes[0]["channel"], plot, bool(drawn), bool(top < tallest[0]))
+    return HistogramChart(classes[0]["channel"], plot, bool(drawn), bool(top < tallest[0]))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from plic_cli.batch.inputs.items import key_of
-from plic_cli.batch.measuring import item_of
+from plic_cli.batch.commands.segmented import item_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.store.kinds import MEASURE
 from plic_cli.batch.store.records import Entry, Record, Records
 from plic_cli.batch.task import Row

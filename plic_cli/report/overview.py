@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import NamedTuple
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.store.tables import entries_of

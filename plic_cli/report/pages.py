@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX
 from plic_cli.batch.store.records import Entry
 from plic_cli.batch.store.text import legible
@@ -28,7 +28,7 @@ from plic_cli.report.choice import (
 from plic_cli.report.measures import Strip, shares_of
 
 if TYPE_CHECKING:
-    from plic_cli.report.histograms import Histogram
+    from plic_cli.report.histograms import HistogramChart
     from plic_cli.report.pictures import View
 
 ASSETS = Path(__file__).with_name("assets")
@@ -39,7 +39,7 @@ class Drawing(NamedTuple):
     """What only an image's pixels can give its page."""
 
     view: "View | None" = None
-    histograms: "Sequence[Histogram]" = ()
+    histograms: "Sequence[HistogramChart]" = ()
     neighbours: Neighbours = Neighbours()
     measures: Sequence[Row] = ()
 

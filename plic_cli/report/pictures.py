@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image as Pillow
 
-from plic_cli.formats import open_scan, source_at
-from plic_cli.formats.colours import label_colours
-from plic_cli.formats.display import OPACITY, display_window, to_display
-from plic_cli.formats.masks import lay_over
+from plic_cli.formats.files.sources import source_at
+from plic_cli.formats.layers.masks import lay_over
+from plic_cli.formats.opening import open_scan
+from plic_cli.formats.output.colours import label_colours
+from plic_cli.formats.output.display import OPACITY, display_window, to_display
 from plic_cli.formats.scan import Frame
 from plic_cli.types import Array, Image
 

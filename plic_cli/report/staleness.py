@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
+from plic_cli.batch.fingerprints import Item, digest, key_of, stamp
 from plic_cli.batch.store.records import Entry, Head, Record
 from plic_cli.report.measures import current_measures, object_maps
 
@@ -16,7 +16,7 @@ NO_LABELS = "A label file is missing. Run plic segment again."
 
 
 @dataclass(frozen=True)
-class Order:
+class PagePlan:
     """The pages to draw for one source."""
 
     out: Path
@@ -73,24 +73,24 @@ class Order:
         except OSError:
             return False
 
-    def after(self, mishap: str) -> "Order":
-        """An order for less. Its notice alters the version, so the next report tries again."""
+    def after(self, mishap: str) -> "PagePlan":
+        """A plan for less. Its notice alters the version, so the next report tries again."""
         if self.notice:
             notice = self.notice if mishap == self.notice else f"{self.notice} {mishap}"
             return replace(self, labels=(), notice=notice)
         return replace(self, notice=mishap)
 
 
-def order_for(out: Path, record: Record) -> Order:
+def plan_pages(out: Path, record: Record) -> PagePlan:
     if record.head.failure:
-        return Order(out, record)
+        return PagePlan(out, record)
     labels = tuple(f"{out}/{file}" for entry in record.entries for file in shown_files(entry.files))
     measures = current_measures(out, record)
     labels += tuple(f"{out}/{file}" for entry in measures.values() for file in object_maps(entry))
     try:
-        return Order(out, record, labels, stamp(labels), _source_notice(record.head), measures)
+        return PagePlan(out, record, labels, stamp(labels), _source_notice(record.head), measures)
     except OSError:
-        return Order(out, record, notice=NO_LABELS)
+        return PagePlan(out, record, notice=NO_LABELS)
 
 
 def shown_files(files: list[str]) -> list[str]:

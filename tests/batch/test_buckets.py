@@ -13,8 +13,9 @@ import tifffile
 from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
-from plic_cli.formats import open_scan, source_at
-from plic_cli.formats.addresses import as_path, forget
+from plic_cli.formats.files.addresses import as_path, forget
+from plic_cli.formats.files.sources import source_at
+from plic_cli.formats.opening import open_scan
 from tests.batch.helpers import bands, names, save, save_slice, table
 from tests.formats.helpers import save_map, save_zarr
 

@@ -8,10 +8,10 @@ import pytest
 import tifffile
 
 from plic_cli.batch.parts import budget
-from plic_cli.batch.parts.kept import Kept
 from plic_cli.batch.parts.progress import Progress
-from plic_cli.formats import read_labels
-from plic_cli.formats.sources import REAL_VALUED
+from plic_cli.batch.parts.saved import SavedParts
+from plic_cli.formats.files.sources import REAL_VALUED
+from plic_cli.formats.opening import read_labels
 from plic_cli.model.grid import Grid, mosaic
 from tests.batch.helpers import table
 from tests.formats.helpers import save_map, save_series, save_zarr, scan
@@ -27,9 +27,9 @@ def in_parts(monkeypatch):
         for name in ("LARGE", "SHARED_BYTES", "SURVEYED", "LABELLED"):
             monkeypatch.setattr(budget, name, 0)
         monkeypatch.setattr(budget, "PART_BYTES", part_bytes)
-        monkeypatch.setattr("plic_cli.formats.pieces.PIECE_BYTES", 100_000)
-        put, done = Kept.put, []
-        monkeypatch.setattr(Kept, "put", lambda *args: (put(*args), done.append([*args[2]])))
+        monkeypatch.setattr("plic_cli.formats.output.pieces.PIECE_BYTES", 100_000)
+        put, done = SavedParts.put, []
+        monkeypatch.setattr(SavedParts, "put", lambda *args: (put(*args), done.append([*args[2]])))
         return done
 
     return switch

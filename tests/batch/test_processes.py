@@ -8,11 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.store.records import Records
-from plic_cli.batch.workers.dispatch import Dispatcher
+from plic_cli.batch.workers.dispatcher import Dispatcher
 from plic_cli.batch.workers.worker import Job, Outcome, perform
-from plic_cli.formats import ReadOptions
+from plic_cli.formats.read_options import ReadOptions
 from tests.batch.helpers import Copy, attempts, bands, contents, run, save, start, table, wait_for
 
 pytestmark = pytest.mark.usefixtures("workplace")

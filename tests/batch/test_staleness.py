@@ -7,7 +7,7 @@ import pytest
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
 from plic_cli.errors import UsageError
-from plic_cli.formats import ReadOptions
+from plic_cli.formats.read_options import ReadOptions
 from tests.batch.helpers import Copy, bands, contents, files, names, run, save, save_slice, table
 
 pytestmark = pytest.mark.usefixtures("workplace", "without_workers")

@@ -6,7 +6,7 @@ import time
 import numpy as np
 from PIL import Image as Picture
 
-from plic_cli.formats.palette import palette_file
+from plic_cli.formats.output.palette import palette_file
 from plic_cli.quantize.levels import choose_levels
 from plic_cli.settings import Levels
 from plic_cli.types import Image

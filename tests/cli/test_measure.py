@@ -113,7 +113,7 @@ def test_without_an_orientation_the_convention_is_named(plic):
 
 def test_a_volume_read_in_slabs_has_its_objects_in_place(plic, monkeypatch):
     monkeypatch.setattr("plic_cli.measure.slabs.SLAB", 3000)
-    monkeypatch.setattr("plic_cli.formats.stored.WORTH_UNPACKING", 0)
+    monkeypatch.setattr("plic_cli.formats.slab_reader.WORTH_UNPACKING", 0)
     truth = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(30, 34, 20)), 2) > 0.05
     affine = np.array([[0, -2, 0, 5], [1, 0, 0, -7], [0, 0, 3, 11], [0, 0, 0, 1.0]])
     nibabel.save(nibabel.Nifti1Image(values := noisy(truth), affine), "a.nii.gz")

@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from plic_cli.formats import read_labels
+from plic_cli.formats.opening import read_labels
 from tests.batch.helpers import save, table
 from tests.methods.test_taught import noisy, stripes, strokes
 

@@ -7,8 +7,11 @@ from pydicom import Dataset, uid
 from pydicom.dataset import FileMetaDataset
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import ReadOptions, open_scan, result_files, source_at
-from plic_cli.formats.contents import save
+from plic_cli.formats.files.sources import source_at
+from plic_cli.formats.opening import open_scan
+from plic_cli.formats.output.contents import save
+from plic_cli.formats.output.results import result_files
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.types import Segmentation
 
 UTM = rasterio.Affine(10, 0, 500_000, 0, -20, 4_600_000)

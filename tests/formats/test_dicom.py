@@ -11,7 +11,8 @@ from pydicom import uid
 from pydicom.encaps import encapsulate
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import find_sources, open_scan
+from plic_cli.formats.files.sources import find_sources
+from plic_cli.formats.opening import open_scan
 from tests.formats.helpers import (
     AXIAL,
     OBLIQUE,

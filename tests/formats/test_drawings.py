@@ -13,9 +13,10 @@ from rasterio.features import rasterize
 from rasterio.warp import transform, transform_geom
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import read_labels, result_files
 from plic_cli.formats.drawings import draw
-from plic_cli.formats.regions import read_regions
+from plic_cli.formats.layers.region_maps import read_regions
+from plic_cli.formats.opening import read_labels
+from plic_cli.formats.output.results import result_files
 from plic_cli.types import Segmentation
 from tests.formats.helpers import AXIAL, OBLIQUE, image, item, save_dicom, save_series, scan
 

@@ -9,7 +9,7 @@ from rasterio.warp import reproject
 from rasterio.warp import transform as project
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import find_sources
+from plic_cli.formats.files.sources import find_sources
 from tests.formats.helpers import UTM, assert_values, create, image, save_map, scan, write_results
 
 ALBERS = "+proj=aea +lat_1=20 +lat_2=60 +lat_0=40 +lon_0=-96 +ellps=GRS80 +units=us-ft"

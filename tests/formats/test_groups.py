@@ -8,8 +8,10 @@ import tifffile
 from rasterio import Affine
 
 from plic_cli.errors import ImageError, UsageError
-from plic_cli.formats import ReadOptions, find_sources, open_scan
-from plic_cli.formats.patterns import Pattern, suggest
+from plic_cli.formats.files.group_pattern import Pattern, suggest
+from plic_cli.formats.files.sources import find_sources
+from plic_cli.formats.opening import open_scan
+from plic_cli.formats.read_options import ReadOptions
 from tests.formats.helpers import (
     UTM,
     assert_refused_when_cut,

@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import read_labels
+from plic_cli.formats.opening import read_labels
 from tests.formats.helpers import OBLIQUE, image, save_series, scan, write_results
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from plic_cli.batch.workers.executors import usable_cores
-from plic_cli.formats import available_memory, control_groups
+from plic_cli.formats import control_groups
+from plic_cli.formats.memory import available_memory
 from tests.batch.helpers import bands, save
 
 VERSION_2 = {

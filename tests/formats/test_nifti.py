@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import find_sources, open_scan
+from plic_cli.formats.files.sources import find_sources
+from plic_cli.formats.opening import open_scan
 from tests.formats.helpers import assert_values, image, scan, write_results
 
 AFFINE = np.array([[0, -0.6, 2.4, 5], [0.7, 0, 0, -6], [0, 0.8, 1.8, 7], [0, 0, 0, 1]])

@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import read_labels
+from plic_cli.formats.opening import read_labels
 from tests.formats.helpers import assert_values, image, scan
 
 

@@ -12,7 +12,7 @@ from rasterio import Affine
 from rasterio.warp import transform as project
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import find_sources
+from plic_cli.formats.files.sources import find_sources
 from tests.formats.helpers import UTM, assert_values, create, image, save_map, scan, write_results
 
 WORLD = "12\n0\n0\n-12\n500256\n4000394\n"

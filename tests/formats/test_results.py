@@ -3,10 +3,11 @@ import pytest
 import tifffile
 from PIL import Image as Picture
 
-from plic_cli.formats import RESULT_SUFFIXES, read_labels
-from plic_cli.formats.colours import label_colours
-from plic_cli.formats.display import to_display
-from plic_cli.formats.preview import CUT_SIZE, GAP, three_cuts
+from plic_cli.formats.files.sources import RESULT_SUFFIXES
+from plic_cli.formats.opening import read_labels
+from plic_cli.formats.output.colours import label_colours
+from plic_cli.formats.output.display import to_display
+from plic_cli.formats.output.preview import CUT_SIZE, GAP, three_cuts
 from plic_cli.formats.values import rescaled
 from plic_cli.types import Image
 from tests.formats.helpers import scan, write_results
@@ -80,7 +81,7 @@ def test_a_whole_rescale_is_exact_though_its_steps_overflow(stored, slope, inter
 
 
 def test_what_is_too_large_for_the_usual_file_gets_one_that_opens(tmp_path, rng, monkeypatch):
-    for module in ("results", "tiff.writer"):
+    for module in ("output.results", "tiff.writer"):
         monkeypatch.setattr(f"plic_cli.formats.{module}.LARGEST_PICTURE", 100_000)
     monkeypatch.setattr("plic_cli.formats.tiff.writer.CLASSIC_BYTES", 100_000)
     for shape, is_tiled in (((300, 600), True), ((9, 100, 120), False)):

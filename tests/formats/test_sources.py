@@ -10,15 +10,9 @@ import tifffile
 from PIL import Image
 
 from plic_cli.errors import ImageError, UsageError
-from plic_cli.formats import (
-    Probe,
-    ReadOptions,
-    estimate_memory,
-    find_sources,
-    needs_probe,
-    open_scan,
-    probe,
-)
+from plic_cli.formats.files.sources import Probe, find_sources, probe
+from plic_cli.formats.opening import estimate_memory, open_scan
+from plic_cli.formats.read_options import ReadOptions
 from tests.formats.helpers import save_series
 
 
@@ -67,7 +61,6 @@ def test_a_slice_cut_within_its_preamble_fails_aloud(tmp_path, size):
 
 def test_pictures_are_found_without_being_opened(tmp_path):
     absent = [tmp_path / name for name in ("b.TIF", "a.png", "c.nii.gz")]
-    assert not any(map(needs_probe, absent))
     assert [s.name for s in find_sources(absent, probe=None)] == ["a.png", "b.TIF", "c.nii.gz"]
 
 
@@ -87,12 +80,15 @@ def test_bad_axes_are_bad_usage(axes):
 def test_only_the_libraries_that_a_file_needs_are_loaded(tmp_path):
     Image.new("L", (8, 8)).save(tmp_path / "a.png")
     script = """
-import sys, pathlib, plic_cli.formats as formats
-(source,) = formats.find_sources(pathlib.Path(sys.argv[1]).iterdir())
+import sys, pathlib
+from plic_cli.formats.files.sources import find_sources
+(source,) = find_sources(pathlib.Path(sys.argv[1]).iterdir())
 assert "numpy" not in sys.modules
+from plic_cli.formats.opening import open_scan
+from plic_cli.formats.output.results import result_files
 from plic_cli.types import Segmentation
-scan = formats.open_scan(source)
-formats.result_files(scan, 0, Segmentation(scan.images[0].values[..., 0], 1, None, (), (), 8))
+scan = open_scan(source)
+result_files(scan, 0, Segmentation(scan.images[0].values[..., 0], 1, None, (), (), 8))
 assert not {"PIL", "tifffile", "pydicom", "nibabel", "scipy", "psutil"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script, tmp_path], check=True)

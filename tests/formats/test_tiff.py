@@ -7,14 +7,9 @@ import tifffile
 from PIL import Image
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import (
-    ReadOptions,
-    estimate_memory,
-    find_sources,
-    open_scan,
-    read_labels,
-    source_at,
-)
+from plic_cli.formats.files.sources import find_sources, source_at
+from plic_cli.formats.opening import estimate_memory, open_scan, read_labels
+from plic_cli.formats.read_options import ReadOptions
 from tests.formats.helpers import assert_values, image, scan, write_results
 
 

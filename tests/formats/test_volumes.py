@@ -12,7 +12,9 @@ import SimpleITK
 from scipy.spatial.transform import Rotation
 
 from plic_cli.errors import ImageError
-from plic_cli.formats import ReadOptions, find_sources, open_scan, source_at
+from plic_cli.formats.files.sources import find_sources, source_at
+from plic_cli.formats.opening import open_scan
+from plic_cli.formats.read_options import ReadOptions
 from tests.formats.helpers import (
     assert_refused_when_cut,
     assert_values,

@@ -11,7 +11,7 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 
 
 def corner(shape=(40, 56), seed=0):

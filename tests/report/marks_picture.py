@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from plic_cli import segment
-from plic_cli.formats.colours import label_colours
+from plic_cli.formats.output.colours import label_colours
 
 STROKES = [
     (1, (30, 60, 70, 130)),

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from plic_cli.batch.inputs.pairing import Partners
 from plic_cli.errors import UsageError
-from plic_cli.formats.addresses import is_address
-from plic_cli.formats.patterns import Pattern
+from plic_cli.formats.files.addresses import is_address
+from plic_cli.formats.files.group_pattern import Pattern
 
 
 class Start(NamedTuple):

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs, Start
-from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.inputs.pairing import UnpairedError
 from plic_cli.errors import ImageError
 

@@ -9,8 +9,8 @@ from pathlib import Path, PurePosixPath
 
 from plic_cli.batch.inputs import bids
 from plic_cli.errors import ImageError
-from plic_cli.formats.signatures import is_zarr
-from plic_cli.formats.sources import DICOM_SUFFIXES, IMAGE_SUFFIXES
+from plic_cli.formats.files.signatures import is_zarr
+from plic_cli.formats.files.sources import DICOM_SUFFIXES, IMAGE_SUFFIXES
 
 ENDINGS = IMAGE_SUFFIXES + DICOM_SUFFIXES
 GEOJSON = ".geojson"

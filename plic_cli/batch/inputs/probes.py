@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from plic_cli.batch.inputs.items import key_of, stamp
+from plic_cli.batch.fingerprints import key_of, stamp
 from plic_cli.batch.store.records import seal, unseal
-from plic_cli.formats import Probe, probe
-from plic_cli.formats.sources import UNREAD
+from plic_cli.formats.files.sources import UNREAD, Probe, probe
 
 VERSION = 2
 """Raise this when a probe comes to see more, so that files are looked at again."""

@@ -7,17 +7,17 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs, Start
 from plic_cli.batch.inputs.companions import Companions
-from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.inputs.pairing import ENDINGS
 from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.store.kinds import ASIDE_FOLDER, KINDS, OWN_FOLDER, PAGES_FOLDER
 from plic_cli.errors import UsageError
-from plic_cli.formats import Source, find_sources
-from plic_cli.formats.addresses import as_path, is_address
-from plic_cli.formats.patterns import suggest
-from plic_cli.formats.signatures import ZARR_MARKS, is_zarr
+from plic_cli.formats.files.addresses import as_path, is_address
+from plic_cli.formats.files.group_pattern import suggest
+from plic_cli.formats.files.signatures import ZARR_MARKS, is_zarr
+from plic_cli.formats.files.sources import Source, find_sources
 
 OUTPUT_SUFFIXES = tuple(suffix for kind in KINDS for suffix in kind.suffixes)
 CLUTTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found")

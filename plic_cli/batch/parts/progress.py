@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 
 
 class Progress(NamedTuple):

@@ -66,7 +66,7 @@ def add_wish(store: Store, wish: Wish) -> None:
     entry: dict[str, Any] = {"image": wish.image, correction.action: numbers}
     if correction.means:
         entry["means"] = [float(f"{mean:.12g}") for mean in correction.means]
-    with store.alone():
+    with store.exclusively():
         document = _document(store.out)
         document.setdefault("correction", tomlkit.aot()).append(entry)
         _save(store, document.as_string())
@@ -74,7 +74,7 @@ def add_wish(store: Store, wish: Wish) -> None:
 
 def drop_wish(store: Store, source: str, suffix: str) -> bool:
     """Remove the last that concerns a frame. Returns whether there was one."""
-    with store.alone():
+    with store.exclusively():
         document = _document(store.out)
         entries = document.get("correction", [])
         for index in reversed(range(len(entries))):

@@ -14,15 +14,15 @@ from itertools import count
 from pathlib import Path
 from typing import Self
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.store.kinds import ASIDE_FOLDER, OWN_FOLDER, Kind
 from plic_cli.batch.store.locks import Locks
 from plic_cli.batch.store.records import Head, Record, Records
 from plic_cli.batch.store.table_files import TableFiles
 from plic_cli.batch.store.traces import BAD_NAME, Trace, content_at, stamp_at
 from plic_cli.errors import RunError
-from plic_cli.formats.contents import Content, save
-from plic_cli.formats.signatures import is_zarr
+from plic_cli.formats.files.signatures import is_zarr
+from plic_cli.formats.output.contents import Content, save
 
 CHANGES = "changes"
 """The lock under which outputs, records and tables change."""
@@ -200,7 +200,7 @@ class Store:
             if force or not self._tables.are_current():
                 self._tables.write()
 
-    def alone(self) -> AbstractContextManager[None]:
+    def exclusively(self) -> AbstractContextManager[None]:
         """Keep other runs from changing anything meanwhile."""
         return self._locks.holding(CHANGES)
 

@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs
-from plic_cli.batch.inputs.items import Item
 from plic_cli.batch.inputs.walk import OUTPUT_SUFFIXES, is_marked
 from plic_cli.batch.store.kinds import KINDS, REPORT_INDEX, Kind
 from plic_cli.errors import UsageError

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from plic_cli.formats import RESULT_SUFFIXES
+from plic_cli.formats.files.sources import RESULT_SUFFIXES
 
 OWN_FOLDER = ".plic"
 REPORT_INDEX = "report/index.html"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 
 
 class Locks:

@@ -14,12 +14,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from plic_cli.batch.inputs.items import Item, digest, key_of, stamp
+from plic_cli.batch.fingerprints import Item, digest, key_of, stamp
 from plic_cli.batch.store.kinds import OWN_FOLDER, SEGMENT, Kind
 from plic_cli.batch.store.text import as_path_cell
 from plic_cli.batch.store.traces import Trace
 from plic_cli.batch.task import Row
-from plic_cli.formats import ReadOptions
+from plic_cli.formats.read_options import ReadOptions
 
 FORMAT = 2
 """Raise this when a record's layout changes, and have `_head` and `get` read the earlier ones."""

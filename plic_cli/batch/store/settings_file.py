@@ -24,7 +24,7 @@ def save_section(
     path = out / SETTINGS_FILE
     if section in _sections(_read(path)).values():
         return
-    with writing_to(out), Store(out.resolve(), SEGMENT, tell) as store, store.alone():
+    with writing_to(out), Store(out.resolve(), SEGMENT, tell) as store, store.exclusively():
         text = _read(path)
         if text and not text.startswith(HEADER):
             tell(f"{path} was not written by plic, so this run's settings are not recorded")

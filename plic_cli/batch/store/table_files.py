@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from plic_cli.batch.inputs.items import stamp
+from plic_cli.batch.fingerprints import stamp
 from plic_cli.batch.store.kinds import OWN_FOLDER, Kind
 from plic_cli.batch.store.tables import write_tables
 from plic_cli.batch.store.traces import content_at

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from plic_cli.batch.inputs.items import digest, stamp
-from plic_cli.formats.signatures import is_zarr
+from plic_cli.batch.fingerprints import digest, stamp
+from plic_cli.formats.files.signatures import is_zarr
 
 BAD_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
 """Errors that concern one output's name, and not the disk."""

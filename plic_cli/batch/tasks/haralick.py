@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.store.kinds import TEXTURE
 from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.batch.tasks.quantize import level_rows, levels_of
@@ -15,7 +15,7 @@ from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import Levels, Settings
 
 if TYPE_CHECKING:
-    from plic_cli.formats import Scan
+    from plic_cli.formats.scan import Scan
     from plic_cli.measure.region_textures import Texture
     from plic_cli.types import Array, Image, Segmentation
 
@@ -53,7 +53,7 @@ class TextureTask(Task):
             yield from self._position(scan, work)
 
     def _position(self, scan: "Scan", work: Work) -> Iterator[Result]:
-        from plic_cli.formats.regions import read_regions
+        from plic_cli.formats.layers.region_maps import read_regions
 
         names: Sequence[object] = ["roi" if self.segmentation.roi else "all"]
         maps: Iterable[Array | None] = repeat(None)

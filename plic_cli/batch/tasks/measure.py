@@ -7,14 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.inputs.items import Item
+from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.store.folder import writing_to
 from plic_cli.batch.store.kinds import MEASURE
 from plic_cli.batch.store.records import Entry, Record, Records
 from plic_cli.batch.task import Result, Task, Work
 from plic_cli.errors import ImageError
-from plic_cli.formats import ReadOptions
 from plic_cli.formats.memory import ANATOMY_BYTES, PROCESS_BYTES
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.settings import Measures
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ class MeasureTask(Task):
         return task, replace(record.read_options, max_memory=read.max_memory)
 
     def memory(self, frame: "Frame", threads: int) -> int:
-        from plic_cli.formats.png import LARGEST_PICTURE
-        from plic_cli.formats.stored import held_bytes
+        from plic_cli.formats.pictures.png import LARGEST_PICTURE
+        from plic_cli.formats.slab_reader import held_bytes
         from plic_cli.measure.slabs import slabs
         from plic_cli.measure.tiled_separation import most_pixels
 
@@ -66,7 +66,7 @@ class MeasureTask(Task):
         return PROCESS_BYTES + held_bytes(frame) + whole + max(slab, tile)
 
     def run(self, work: Work) -> Iterator[Result]:
-        from plic_cli.formats.stored import seekable
+        from plic_cli.formats.slab_reader import seekable
 
         record = self._record(work.name)
         entries, edited = {entry.name: entry for entry in record.entries}, {*record.head.edited}
@@ -87,13 +87,13 @@ class MeasureTask(Task):
     def _result(
         self, source: str, entry: Entry, frame: "Frame", notes: list[str], scratch: Path
     ) -> Result:
-        from plic_cli.batch.measuring import measured_files
+        from plic_cli.batch.commands.segmented import measured_files
         from plic_cli.batch.tasks.measurement import Measurement
-        from plic_cli.formats.stored import Stored
+        from plic_cli.formats.slab_reader import SlabReader
 
-        stored = Stored(frame, [self.out / file for file in measured_files(entry)], scratch)
+        reader = SlabReader(frame, [self.out / file for file in measured_files(entry)], scratch)
         with writing_to(self.out):
-            found = Measurement(frame, stored, self.measures, self.lungs, scratch)
+            found = Measurement(frame, reader, self.measures, self.lungs, scratch)
         rows = found.rows(source, {row["label"] for row in entry.rows["classes.csv"]}, notes)
         return Result(entry.name, found.files(), {"regions.csv": rows})
 

@@ -9,10 +9,10 @@ from typing import IO
 import numpy as np
 
 from plic_cli.batch.task import Row
-from plic_cli.formats.contents import Content
-from plic_cli.formats.results import encode, label_endings
+from plic_cli.formats.output.contents import Content
+from plic_cli.formats.output.results import encode, label_endings
 from plic_cli.formats.scan import Frame
-from plic_cli.formats.stored import Stored
+from plic_cli.formats.slab_reader import SlabReader
 from plic_cli.measure.distribution import Distribution
 from plic_cli.measure.objects import Objects
 from plic_cli.measure.region_statistics import Piece, describe_regions
@@ -29,22 +29,22 @@ class Measurement:
     """The objects are the parts of the region, or of each class if there is none."""
 
     def __init__(
-        self, frame: Frame, stored: Stored, measures: Measures, lungs: bool, scratch: Path
+        self, frame: Frame, reader: SlabReader, measures: Measures, lungs: bool, scratch: Path
     ) -> None:
-        self._frame, self._stored, self._measures = frame, stored, measures
-        self._has_region = stored.count > 1
+        self._frame, self._reader, self._measures = frame, reader, measures
+        self._has_region = reader.count > 1
         self._sides = self._left_and_right() if lungs else None
         self._regions = describe_regions(self._pieces, measures.below, measures.above)
         self._objects = None
         if measures.objects:
             self._objects = Objects(
                 self._kinds,
-                stored.shape,
-                stored.spacing,
+                reader.shape,
+                reader.spacing,
                 scratch,
                 separate=measures.separate,
                 min_size=measures.min_size,
-                bounds=stored.bounds,
+                bounds=reader.bounds,
             )
 
     def rows(self, source: str, labels: Collection[int], notes: Sequence[str]) -> list[Row]:
@@ -63,7 +63,7 @@ class Measurement:
         for key, name in names.items():
             assumed = [ASSUMED] * (key[0] == "side" and not self._is_oriented)
             absent = [Distribution(self._measures.below, self._measures.above)]
-            channels = self._regions.get(key, absent * len(self._stored.channels))
+            channels = self._regions.get(key, absent * len(self._reader.channels))
             pixels = channels[0].count
             own = {
                 "region": name,
@@ -73,7 +73,7 @@ class Measurement:
                 "objects": counts.get(key),
                 "message": "; ".join([*notes, *assumed]),
             }
-            for channel, found in zip(self._stored.channels, channels, strict=True):
+            for channel, found in zip(self._reader.channels, channels, strict=True):
                 rows.append(shared | own | {"channel": channel} | _statistics(found))
         return rows
 
@@ -82,20 +82,20 @@ class Measurement:
         if self._objects is None:
             return {}
         ending = "nii.gz" if "nii.gz" in label_endings(self._frame) else "tif"
-        numbers = self._stored.as_framed(self._objects)
+        numbers = self._reader.as_framed(self._objects)
         return {
             f".objects.{ending}": encode(numbers, self._frame, ending),
             ".objects.csv": partial(self._save_objects, self._objects),
         }
 
     def _pieces(self) -> Iterator[Piece]:
-        for rows in slabs(self._stored.shape):
-            values, labels, *region = self._stored.read(rows)
+        for rows in slabs(self._reader.shape):
+            values, labels, *region = self._reader.read(rows)
             maps = {"class": labels} | ({"roi": region[0] != 0} if region else {})
             yield values, maps | ({} if self._sides is None else {"side": self._sides[rows]})
 
     def _kinds(self, rows: slice) -> tuple[Array, Array]:
-        values, *_, kinds = self._stored.read(rows)
+        values, *_, kinds = self._reader.read(rows)
         return (kinds != 0 if self._has_region else kinds.astype(np.uint16, copy=False)), values
 
     def _counts(self, keys: Collection[tuple[str, int]]) -> dict[tuple[str, int], int]:
@@ -114,12 +114,12 @@ class Measurement:
     def _left_and_right(self) -> Array:
         from plic_cli.roi.laterality import left_and_right
 
-        stored, place = self._stored, self._frame.placement
-        values, _, region = stored.read(slice(0, stored.shape[0]))
-        leftwards = np.eye(len(stored.shape))[-1]
+        reader, place = self._reader, self._frame.placement
+        values, _, region = reader.read(slice(0, reader.shape[0]))
+        leftwards = np.eye(len(reader.shape))[-1]
         if place and self._is_oriented:
-            leftwards = -place.steps[stored.order, 0]
-        return left_and_right(Image(values, spacing=stored.spacing), region != 0, leftwards)
+            leftwards = -place.steps[reader.order, 0]
+        return left_and_right(Image(values, spacing=reader.spacing), region != 0, leftwards)
 
     def _place(self) -> Row:
         """Which of its source's frames the image is."""
@@ -140,7 +140,7 @@ class Measurement:
             columns["region"] = objects.kinds
         columns |= objects.shapes() | dict(zip("xyz", sums.centre[::-1], strict=False))
         columns |= self._in_the_world(sums.centre)
-        for channel, total, peak in zip(self._stored.channels, sums.total, sums.peak, strict=True):
+        for channel, total, peak in zip(self._reader.channels, sums.total, sums.peak, strict=True):
             columns |= {f"mean_{channel}": total / sums.pixels, f"max_{channel}": peak}
         forms = {name: "%.10g" if v.dtype.kind == "f" else "%d" for name, v in columns.items()}
         columns["on_border"], forms["on_border"] = np.where(sums.on_border, "true", "false"), "%s"
@@ -156,12 +156,12 @@ class Measurement:
 
     def _in_the_world(self, centres: Array) -> dict[str, Array]:
         """By the image's placement, or else from its first pixel in its own unit of length."""
-        place, stored = self._frame.placement, self._stored
+        place, reader = self._frame.placement, self._reader
         if place:
-            points = place.origin + centres.T @ place.steps[stored.order]
+            points = place.origin + centres.T @ place.steps[reader.order]
             points = points if place.system == "patient" else points[:, :2]
-        elif stored.spacing:
-            points = (centres.T * stored.spacing)[:, ::-1]
+        elif reader.spacing:
+            points = (centres.T * reader.spacing)[:, ::-1]
         else:
             return {}
         return {f"world_{axis}": column for axis, column in zip("xyz", points.T, strict=False)}

@@ -9,7 +9,7 @@ from plic_cli.batch.task import Result, Row, Task, Work
 from plic_cli.settings import Levels
 
 if TYPE_CHECKING:
-    from plic_cli.formats import Scan
+    from plic_cli.formats.scan import Scan
     from plic_cli.types import Image, Segmentation
 
 
@@ -25,7 +25,7 @@ class QuantizeTask(Task):
         return asdict(self.levels)
 
     def run(self, work: Work) -> Iterator[Result]:
-        from plic_cli.formats.palette import palette_file
+        from plic_cli.formats.output.palette import palette_file
         from plic_cli.quantize.levels import psnr
 
         for image, suffix in zip(work.scan.images, work.scan.suffixes, strict=True):

@@ -14,7 +14,7 @@ from plic_cli.errors import ImageError
 from plic_cli.settings import Settings
 
 if TYPE_CHECKING:
-    from plic_cli.formats import Scan
+    from plic_cli.formats.scan import Scan
     from plic_cli.types import Image
 
 SAMPLE, MARKED = ".sample.npz", ".marked.npz"
@@ -36,11 +36,11 @@ class SampleTask(Task):
     def demand(self, name: str) -> Demand | None:
         return Demand() if self.segmentation.suits_parts else None
 
-    def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
+    def with_companions(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
         return steered_scan(scan, companions, self.segmentation)
 
     def run(self, work: Work) -> Iterator[Result]:
-        from plic_cli.formats import Scan
+        from plic_cli.formats.scan import Scan
         from plic_cli.methods import inputs, study
         from plic_cli.pipeline import confined
 

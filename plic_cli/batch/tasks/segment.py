@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from plic_cli.batch.inputs.items import key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.corrections_file import Wish, covers, read_wishes, spelled
 from plic_cli.batch.store.kinds import SEGMENT
@@ -17,7 +17,7 @@ from plic_cli.formats.memory import extra_bytes
 from plic_cli.settings import MODEL_DECIDES, POTTS_METHODS, Settings
 
 if TYPE_CHECKING:
-    from plic_cli.formats import Scan
+    from plic_cli.formats.scan import Scan
     from plic_cli.model.model import Model
     from plic_cli.model.vast import Vast
     from plic_cli.types import Image, Segmentation
@@ -85,11 +85,11 @@ class SegmentTask(Task):
 
             check_names(self.segmentation, model)
 
-    def laid_over(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
+    def with_companions(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
         return steered_scan(scan, companions, self.segmentation)
 
     def run(self, work: Work) -> Iterator[Result]:
-        from plic_cli.formats import result_files
+        from plic_cli.formats.output.results import result_files
 
         for scan in work.scan.positions():
             wishes = [
@@ -180,7 +180,7 @@ def steered_scan(scan: "Scan", companions: Mapping[str, Path], settings: Setting
     """The scan with its marks or priors."""
     if not companions.keys() & {"marks", "priors"}:
         return scan
-    from plic_cli.formats.steering import with_marks, with_priors
+    from plic_cli.formats.layers.marks_and_priors import with_marks, with_priors
 
     if "marks" in companions:
         return with_marks(scan, companions["marks"], settings.names or ())

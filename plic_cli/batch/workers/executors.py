@@ -10,8 +10,8 @@ from typing import Protocol
 
 from plic_cli.batch.workers.worker import Job, Outcome, perform
 from plic_cli.errors import UsageError
-from plic_cli.formats import available_memory, control_groups
-from plic_cli.formats.memory import PROCESS_BYTES, TRIFLING_BYTES
+from plic_cli.formats import control_groups
+from plic_cli.formats.memory import PROCESS_BYTES, TRIFLING_BYTES, available_memory
 
 CPU_QUOTAS = (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"])
 """Where control groups of version 2 and 1 keep a quota and period."""

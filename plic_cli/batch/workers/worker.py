@@ -10,22 +10,21 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plic_cli.batch.inputs.items import Item, digest
+from plic_cli.batch.fingerprints import Item, digest
 from plic_cli.batch.parts import budget
 from plic_cli.batch.store.folder import remove, writing_to
 from plic_cli.batch.store.records import Entry
 from plic_cli.batch.task import Task, Work
 from plic_cli.errors import ImageError, PlicError, RunError
-from plic_cli.formats import ReadOptions
-from plic_cli.formats.addresses import forget, is_address
-from plic_cli.formats.contents import save
+from plic_cli.formats.files.addresses import forget, is_address
 from plic_cli.formats.memory import PROCESS_BYTES, available_memory, require_memory
+from plic_cli.formats.output.contents import save
+from plic_cli.formats.read_options import ReadOptions
 from plic_cli.settings import ALGORITHM
 
 if TYPE_CHECKING:
-    from plic_cli.batch.parts.workshop import Spread
-    from plic_cli.formats import Scan
-    from plic_cli.formats.scan import Frame
+    from plic_cli.batch.parts.runner import Spread
+    from plic_cli.formats.scan import Frame, Scan
 
 IN_PARTS = {"mask", "marks", "priors"}
 """The companions that can be read a window at a time."""
@@ -49,11 +48,13 @@ class Job:
     """How to have a large image's parts done elsewhere. Otherwise the threads do them."""
 
     def open(self, read: ReadOptions) -> "Scan":
-        from plic_cli.formats import open_scan
+        from plic_cli.formats.opening import open_scan
 
         masks = (dict(self.item.companions).get(option) for option in ("mask", "edges"))
         scan = open_scan(self.item.source, read, *(Path(path) if path else None for path in masks))
-        return self.task.laid_over(scan, {key: Path(path) for key, path in self.item.companions})
+        return self.task.with_companions(
+            scan, {key: Path(path) for key, path in self.item.companions}
+        )
 
     def memory_for(self, frame: "Frame") -> int:
         """The bytes that the task needs for one whole image."""
@@ -161,7 +162,7 @@ def _opened(job: Job) -> Work:
         replace(job.read, max_memory=sys.maxsize if job.task.streams or demand else limit)
     )
     work, peak = Work(job.item.name, scan, companions, job.threads, job.staging), _peak(job, scan)
-    is_large = max(math.prod(frame.shape) for frame in scan.kinds) > budget.LARGE
+    is_large = max(math.prod(frame.shape) for frame in scan.one_per_raster) > budget.LARGE
     try:
         require_memory(peak, limit)
     except ImageError:
@@ -171,18 +172,19 @@ def _opened(job: Job) -> Work:
         is_large = True
     if not (demand and is_large):
         return work
-    from plic_cli.batch.parts.planning import in_parts
+    from plic_cli.batch.parts.splitting import in_parts
 
-    scan, workshop = in_parts(job, demand)
-    return replace(work, scan=scan, images=workshop.images)
+    scan, runner = in_parts(job, demand)
+    return replace(work, scan=scan, images=runner.images)
 
 
 def _peak(job: Job, scan: "Scan") -> int:
-    return max(map(job.memory_for, scan.kinds))
+    return max(map(job.memory_for, scan.one_per_raster))
 
 
 def _memory_needed(job: Job) -> int:
-    from plic_cli.formats import estimate_memory, open_scan, source_at
+    from plic_cli.formats.files.sources import source_at
+    from plic_cli.formats.opening import estimate_memory, open_scan
 
     needs = [0]
     with suppress(PlicError, OSError):

@@ -8,8 +8,8 @@ import pydicom
 from pydicom import Dataset, uid
 
 from plic_cli.formats.dicom.planes import planes_of
-from plic_cli.formats.signatures import open_unpacked
-from plic_cli.formats.sources import CLUTTER, DICOM_SUFFIXES, IMAGE, UNKNOWN, Probe
+from plic_cli.formats.files.signatures import open_unpacked
+from plic_cli.formats.files.sources import CLUTTER, DICOM_SUFFIXES, IMAGE, UNKNOWN, Probe
 
 PROJECTIONS = ("CR", "DX", "MG", "IO", "PX", "RF", "XA", "US", "ES", "XC", "OP", "GM", "SM")
 """Modalities whose series are separate views, such as front and side, and no stack."""

@@ -10,10 +10,10 @@ from plic_cli.errors import ImageError
 from plic_cli.formats.dicom.membership import PROJECTIONS, has_pixels, object_class, read_dataset
 from plic_cli.formats.dicom.pixels import decode_planes, palette
 from plic_cli.formats.dicom.planes import Plane, planes_of
-from plic_cli.formats.dicom.stacking import Grid, separate, stack
+from plic_cli.formats.dicom.stacking import PlaneGrid, separate, stack
 from plic_cli.formats.faults import damaged
+from plic_cli.formats.files.sources import SAME_DIRECTION
 from plic_cli.formats.raster import LPS_TO_RAS, WHOLE, Key, Pixels, Placement, Raster
-from plic_cli.formats.sources import SAME_DIRECTION
 from plic_cli.formats.values import rescaled_itemsize
 
 CINE_TAGS = ("FrameTime", "FrameTimeVector", "CineRate")
@@ -35,7 +35,9 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
 def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: bool) -> Raster:
     if not in_series and _is_film(dataset, planes):
-        grid = Grid([[plane] for plane in sorted(planes, key=lambda plane: plane.index.moment)])
+        grid = PlaneGrid(
+            [[plane] for plane in sorted(planes, key=lambda plane: plane.index.moment)]
+        )
     else:
         grid = stack(planes)
     cells = np.array(grid.planes, object)
@@ -104,14 +106,14 @@ def _is_film(dataset: Dataset, planes: list[Plane]) -> bool:
     return len(planes) > 1 and (is_projection or any(dataset.get(tag) for tag in CINE_TAGS))
 
 
-def _slice_spacing(grid: Grid, plane: Plane) -> float | None:
+def _slice_spacing(grid: PlaneGrid, plane: Plane) -> float | None:
     """Along the normal, so that a voxel's volume is right under a tilted gantry too."""
     if grid.step is None:
         return plane.depth and abs(plane.depth)
     return float(grid.step @ plane.normal if len(grid.step) == 3 else grid.step[0])
 
 
-def _placement(grid: Grid, plane: Plane) -> Placement | None:
+def _placement(grid: PlaneGrid, plane: Plane) -> Placement | None:
     if grid.origin is None or len(grid.origin) < 3 or not (plane.orientation and plane.spacing):
         return None
     steps = np.zeros((5, 3))
@@ -122,7 +124,7 @@ def _placement(grid: Grid, plane: Plane) -> Placement | None:
     return Placement(grid.origin * LPS_TO_RAS, steps * LPS_TO_RAS, "patient")
 
 
-def _oddities(dataset: Dataset, grid: Grid, plane: Plane) -> list[str]:
+def _oddities(dataset: Dataset, grid: PlaneGrid, plane: Plane) -> list[str]:
     notes = []
     if "MOSAIC" in (dataset.get("ImageType") or ()) and plane.tiles == 1:
         notes.append("a mosaic without Siemens's private header, so it is segmented as one picture")

@@ -21,7 +21,7 @@ ROUNDINGS = (1, 2, 3)
 
 
 @dataclass
-class Grid:
+class PlaneGrid:
     """The planes by time point and slice, ascending along their normal. None is a missing one."""
 
     planes: list[list[Plane | None]]
@@ -32,7 +32,7 @@ class Grid:
     doubt: str = ""
 
 
-def stack(planes: Sequence[Plane]) -> Grid:
+def stack(planes: Sequence[Plane]) -> PlaneGrid:
     """Order by position, else by SliceLocation, else by number."""
     notes = []
     if all(plane.position for plane in planes):
@@ -43,7 +43,7 @@ def stack(planes: Sequence[Plane]) -> Grid:
         measured = None not in locations and len(set(locations)) > 1
         numbers = locations if measured else [plane.number for plane in planes]
         if len(planes) > 1 and (None in numbers or len(set(numbers)) == 1):
-            return Grid([list(planes)], doubt="its slices have neither positions nor numbers")
+            return PlaneGrid([list(planes)], doubt="its slices have neither positions nor numbers")
         depths = np.array([number or 0 for number in numbers], float)
         points = depths[:, None]
         if len({plane.path for plane in planes}) > 1:
@@ -140,10 +140,10 @@ def _by_moment(levels: list[list[Plane]], count: int) -> list[list[Plane | None]
     )
 
 
-def _regular(rows: list[list[Plane | None]], points: Array, depths: Array) -> Grid:
+def _regular(rows: list[list[Plane | None]], points: Array, depths: Array) -> PlaneGrid:
     """Leave a place for each missing slice, so that the others keep theirs."""
     if len(depths) == 1:
-        return Grid(rows, origin=points[0])
+        return PlaneGrid(rows, origin=points[0])
     gaps = np.diff(depths)
     single = gaps[gaps < 1.5 * gaps.min()].mean()
     places = np.concatenate([[0], np.rint(gaps / single).cumsum()]).astype(int)
@@ -151,12 +151,14 @@ def _regular(rows: list[list[Plane | None]], points: Array, depths: Array) -> Gr
     astray = np.linalg.norm(points - points[0] - places[:, None] * step, axis=1).max()
     if astray > OFF_GRID * single or len(places) < (1 - MOST_MISSING) * (places[-1] + 1):
         steps = f"steps from {gaps.min():.4g} to {gaps.max():.4g}"
-        return Grid(rows, doubt=f"its slices are not evenly spaced along one line ({steps})")
+        return PlaneGrid(rows, doubt=f"its slices are not evenly spaced along one line ({steps})")
     placed = [dict(zip(places.tolist(), row, strict=True)) for row in rows]
-    return Grid([[row.get(z) for z in range(places[-1] + 1)] for row in placed], step, points[0])
+    return PlaneGrid(
+        [[row.get(z) for z in range(places[-1] + 1)] for row in placed], step, points[0]
+    )
 
 
-def _missing(grid: Grid) -> list[str]:
+def _missing(grid: PlaneGrid) -> list[str]:
     places = [
         f"t{t:03}/z{z:03}" if len(grid.planes) > 1 else f"z{z:03}"
         for t, row in enumerate(grid.planes)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import plain_errors
+from plic_cli.formats.files.signatures import is_zarr, sniff
 from plic_cli.formats.scan import Frame
-from plic_cli.formats.signatures import is_zarr, sniff
 from plic_cli.types import Array
 
 MOST_FILES = 8

@@ -13,7 +13,7 @@ import numpy as np
 from rasterio import Env, features, warp
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.colours import label_colours
+from plic_cli.formats.output.colours import label_colours
 from plic_cli.formats.scan import Frame
 from plic_cli.settings import tidy_name
 from plic_cli.types import Array

@@ -13,6 +13,7 @@ from rasterio.windows import Window
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about, plain_errors
+from plic_cli.formats.files.side_files import SIDE_MASK, SIDE_METADATA, WORLD_SUFFIXES
 from plic_cli.formats.gis.datasets import opened
 from plic_cli.formats.gis.place import georeferenced
 from plic_cli.formats.raster import (
@@ -24,7 +25,6 @@ from plic_cli.formats.raster import (
     kept_axes,
     ranges_of,
 )
-from plic_cli.formats.sides import SIDE_MASK, SIDE_METADATA, WORLD_SUFFIXES
 from plic_cli.formats.values import rescaled, rescaled_itemsize
 from plic_cli.selection import Selection, equal_to
 from plic_cli.types import Array

@@ -5,8 +5,8 @@ from rasterio.warp import transform as project
 from scipy.ndimage import map_coordinates
 
 from plic_cli.formats.faults import plain_errors
+from plic_cli.formats.layers.regridding import Locate
 from plic_cli.formats.raster import Placement
-from plic_cli.formats.regridding import Locate
 from plic_cli.types import Array
 
 NODES_APART = 16

@@ -5,8 +5,8 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from plic_cli.errors import ImageError
+from plic_cli.formats.files.sources import data_file, with_side_files
 from plic_cli.formats.raster import Raster
-from plic_cli.formats.sources import data_file, with_side_files
 
 DEEPEST = 8
 

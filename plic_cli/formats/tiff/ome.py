@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import tifffile
 
-from plic_cli.formats.sources import IMAGE, Probe
+from plic_cli.formats.files.sources import IMAGE, Probe
 from plic_cli.formats.tiff.stacks import Stack
 from plic_cli.formats.units import in_one_unit
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
+from plic_cli.formats.files.side_files import SIDE_SUFFIXES
+from plic_cli.formats.files.sources import OME_SUFFIXES
 from plic_cli.formats.raster import Key, Pixels, Raster
-from plic_cli.formats.sides import SIDE_SUFFIXES
-from plic_cli.formats.sources import OME_SUFFIXES
 from plic_cli.formats.tiff.calibration import (
     GDAL_TAGS,
     GEO_TAGS,

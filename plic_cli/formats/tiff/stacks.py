@@ -11,7 +11,7 @@ from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
 from plic_cli.formats.raster import WHOLE, Key, shape_of
-from plic_cli.formats.tiff.pages import read_part
+from plic_cli.formats.tiff.segments import read_part
 from plic_cli.formats.tiff.wholeness import check_reaches
 from plic_cli.types import Array
 

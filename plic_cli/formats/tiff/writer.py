@@ -10,9 +10,9 @@ import imagecodecs
 import numpy as np
 import tifffile
 
-from plic_cli.formats.colours import label_colours
-from plic_cli.formats.pieces import Windowed, bytes_in, slabs, windows
-from plic_cli.formats.png import LARGEST_PICTURE
+from plic_cli.formats.output.colours import label_colours
+from plic_cli.formats.output.pieces import Windowed, bytes_in, slabs, windows
+from plic_cli.formats.pictures.png import LARGEST_PICTURE
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.tiff.calibration import GDAL_NODATA
 from plic_cli.formats.units import METRES

@@ -9,8 +9,8 @@ import numpy as np
 import zarr
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.addresses import reaching
 from plic_cli.formats.faults import damaged
+from plic_cli.formats.files.addresses import reaching
 from plic_cli.formats.raster import Key, Pixels, Raster
 from plic_cli.formats.units import in_one_unit
 

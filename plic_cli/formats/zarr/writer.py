@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import zarr
 
-from plic_cli.formats.colours import label_colours
-from plic_cli.formats.pieces import Windowed, windows
+from plic_cli.formats.output.colours import label_colours
+from plic_cli.formats.output.pieces import Windowed, windows
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.units import NAMES, length_unit
 

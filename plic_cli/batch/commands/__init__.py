@@ -1,0 +1,1 @@
+"""What `correct`, `evaluate`, `measure` and `fit` do besides running a task."""

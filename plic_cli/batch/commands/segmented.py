@@ -1,0 +1,67 @@
+"""Which sources `plic measure` covers: those that `plic segment` has left in an output folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from plic_cli.batch.edits.intake import take_in_all, traced_head
+from plic_cli.batch.fingerprints import Item
+from plic_cli.batch.run import Batch, Watcher
+from plic_cli.batch.store.folder import Store, writing_to
+from plic_cli.batch.store.kinds import MEASURE, SEGMENT
+from plic_cli.batch.store.records import Entry, Head, Record, Records
+from plic_cli.errors import UsageError
+
+AGAIN = "; run plic segment again"
+
+
+def segmented(batch: Batch, watcher: Watcher) -> Iterator[Item]:
+    """Each source, with its label files as companions, so that it follows them."""
+    out = batch.out.resolve()
+    records = Records(out)
+    if not Path(records.folder).is_dir():
+        raise UsageError(f"{batch.out} holds no results of plic segment")
+    if not batch.dry_run:
+        with writing_to(out), Store(out, SEGMENT, watcher.tell) as store:
+            take_in_all(store, batch.read.max_memory)
+            if store.changed and batch.tables:
+                store.write_tables()
+        _forget_orphans(out, batch.force, watcher)
+    return (item_of(out, record) for record in records if records.head(record.head.name))
+
+
+def item_of(out: Path, record: Record) -> Item:
+    head = record.head
+    if head.failure:
+        return head.item._replace(problem=f"it was not segmented: {head.failure}")
+    files = [file for entry in record.entries for file in measured_files(entry)]
+    if missing := [file for file in files if not (out / file).exists()]:
+        return head.item._replace(problem=f"{missing[0]} is missing{AGAIN}")
+    # The option's name counts in a companion's digest, so other settings of `segment` show too.
+    option = f"labels {record.version}"
+    item = head.item._replace(companions=tuple((option, f"{out}/{file}") for file in files))
+    try:
+        return item if head.is_of(item) else item._replace(problem=f"it has changed{AGAIN}")
+    except OSError:
+        return item._replace(problem=f"it cannot be read where it was segmented{AGAIN}")
+
+
+def measured_files(entry: Entry) -> list[str]:
+    """An image's labels, and its region if it has one. Edits have reached all their formats."""
+    regions = [file for file in entry.files if file.startswith(f"{entry.name}.roi.")]
+    return [entry.rows["summary.csv"][0]["labels"], *regions[:1]]
+
+
+def _forget_orphans(out: Path, force: bool, watcher: Watcher) -> None:
+    """Measures go when their source is pruned, or when another has taken its name."""
+    sources = Records(out)
+
+    def is_orphan(head: Head) -> bool:
+        source = sources.head(head.name)
+        return source is None or (source.folder != head.folder and source.digest != head.digest)
+
+    with writing_to(out), Store(out, MEASURE, watcher.tell) as store:
+        for name in [head.name for head in store.records.heads() if is_orphan(head)]:
+            if store.claim(name):
+                if head := traced_head(store, name):
+                    store.remove(head, force)
+                store.release(name)

@@ -1,0 +1,108 @@
+"""Notice the outputs that a person has edited, and have their records describe them."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+
+from plic_cli.batch.store.folder import Store
+from plic_cli.batch.store.kinds import SEGMENT
+from plic_cli.batch.store.records import Head, Record
+from plic_cli.batch.store.traces import Trace, content_at, stamp_at
+from plic_cli.errors import ImageError
+
+UNFIT = "an edit cannot be used: "
+COPY_SECONDS = 60
+"""A copy that drops the dates can make a file this much newer than its record."""
+
+
+def refresh_tables(store: Store, max_memory: int | None = None, force: bool = False) -> None:
+    """Write the tables if they are out of date, taking in the edits made to any source."""
+    if force or not store.tables_are_current():
+        take_in_all(store, max_memory)
+        store.write_tables(force)
+
+
+def take_in_all(store: Store, max_memory: int | None = None) -> None:
+    """A source that another run holds is left to that run."""
+    for name in [head.name for head in store.records.heads() if _touched(store, head)]:
+        if store.claim(name):
+            take_in_edits(store, name, max_memory)
+            store.release(name)
+
+
+def take_in_edits(store: Store, name: str, max_memory: int | None = None) -> str:
+    """Make a claimed source's record fit its files. Returns the cause if an edit is of no use."""
+    head = traced_head(store, name, max_memory)
+    if not head or not (stamps := _touched(store, head)) or not (record := store.records.get(name)):
+        return ""
+    traces, changed = dict(head.traces), []
+    for output, stamp in stamps.items():
+        trace, content = traces[output], content_at(f"{store.out}/{output}")
+        traces[output] = Trace(trace.own, content, stamp)
+        if content != trace.seen or (trace.edited and not trace.stamp):
+            changed.append(output)
+    failure = "" if head.failure.startswith(UNFIT) else head.failure
+    record = replace(record, head=head._replace(traces=traces, failure=failure))
+    if store.kind is not SEGMENT or not changed:
+        store.update(record.head)
+        return ""
+    from plic_cli.batch.edits.recount import Recount
+
+    recount = Recount(store.out, record, max_memory)
+    try:
+        entries, files = recount.after(changed)
+    except ImageError as error:
+        store.fail(record, failure or f"{UNFIT}{error}")
+        return "" if failure else f"{UNFIT}{error}"
+    if not recount.has_source:  # the means are still to come
+        traces |= {output: traces[output]._replace(stamp="") for output in changed}
+    staged = {output: store.stage(content) for output, content in files.items()}
+    store.amend(Record(record.head._replace(traces=traces), entries, record.settings), staged)
+    return ""
+
+
+def traced_head(store: Store, name: str, max_memory: int | None = None) -> Head | None:
+    """A claimed source's head. One of format 1 first gets the traces that it lacks."""
+    head = store.records.head(name)
+    if not head or all(trace.seen or trace.own for trace in head.traces.values()):
+        return head
+    record = store.records.get(name)
+    assert record
+    edited, traces = _edited_without_trace(store, record, max_memory), {}
+    for output in head.traces:
+        content = content_at(f"{store.out}/{output}")
+        traces[output] = Trace([] if output in edited else [content], content)
+    store.update(head := head._replace(traces=traces))
+    return head
+
+
+def _edited_without_trace(store: Store, record: Record, max_memory: int | None) -> set[str]:
+    """Labels and regions are compared with their rows. Of other files, only the dates can tell."""
+    written, ages = os.stat(store.records.path(record.head.name)).st_mtime, {}
+    for output in record.head.outputs:
+        if stamp_at(path := f"{store.out}/{output}"):
+            ages[output] = os.stat(path).st_mtime - written
+    late = {output for output, age in ages.items() if age > COPY_SECONDS}
+    if len(late) == len(ages) > 1:  # nobody edits them all: this is a copy
+        late = set()
+    if store.kind is not SEGMENT:
+        return late
+    from plic_cli.batch.edits.recount import Recount
+
+    recount = Recount(store.out, record, max_memory)
+    for entry in record.entries:
+        for output in filter(ages.__contains__, entry.files):
+            differs: bool | None = True
+            with suppress(ImageError):
+                differs = recount.differs(entry, output, closely=ages[output] > 0)
+            if differs is not None:
+                (late.add if differs else late.discard)(output)
+    return late
+
+
+def _touched(store: Store, head: Head) -> dict[str, str]:
+    """The stamps of the outputs that are there, and may not be what the rows describe."""
+    stamps = {output: stamp_at(f"{store.out}/{output}") for output in head.outputs}
+    return {
+        out: stamp for out, stamp in stamps.items() if stamp not in ("", head.traces[out].stamp)
+    }

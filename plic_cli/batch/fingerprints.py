@@ -1,0 +1,142 @@
+"""A source as the walk found it, and how to tell whether its files have changed."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from plic_cli.formats.files.addresses import Address, as_path, is_address
+from plic_cli.formats.files.signatures import is_zarr
+from plic_cli.formats.files.sources import IMAGE_SUFFIXES, OME_SUFFIXES, Source
+
+FEW_OBJECTS = 8
+VIEWERS_FILES = (".DS_Store", "Thumbs.db")
+"""A look into a folder leaves these, and is no change to it."""
+
+
+class Item(NamedTuple):
+    """Paths are text here: there can be 100,000 items, and a Path costs more than a stat."""
+
+    name: str
+    folder: str
+    files: tuple[str, ...]
+    companions: tuple[tuple[str, str], ...] = ()
+    """Pairs of an option, such as "mask", and its file or series folder for this source."""
+    problem: str = ""
+    """Why the source cannot be done, where the walk already knows."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [f"{self.folder}/{file}" for file in self.files]
+
+    @property
+    def source(self) -> Source:
+        return Source(tuple(map(as_path, self.paths)), self.name.rpartition("/")[2])
+
+    @property
+    def location(self) -> str:
+        """Where to look for it, in a message."""
+        last = self.files[0] if len(self.files) == 1 else self.name.rpartition("/")[2]
+        folder = as_path(self.folder)
+        return str(folder if len(self.files) > 1 and last == folder.name else folder / last)
+
+    @property
+    def companion_paths(self) -> list[str]:
+        return [file for _, path in self.companions for file in _files_at(path)]
+
+    def companion_stamp(self) -> str:
+        return self._by_option(stamp)
+
+    def companion_digest(self) -> str:
+        return self._by_option(digest)
+
+    def _by_option(self, describe: Callable[[list[str]], str]) -> str:
+        """The same file gives other results as --mask than as --regions."""
+        return " ".join(f"{option} {describe(_files_at(path))}" for option, path in self.companions)
+
+
+def stamp(paths: Iterable[str]) -> str:
+    """Differs after any write: the change time gives away a copy that kept the old date."""
+    return " ".join(map(_stamp, _listed(paths)))
+
+
+def digest(paths: Iterable[str]) -> str:
+    """A fingerprint of the files' content, whatever they are called unless that orders them."""
+    paths = _listed(paths)
+    sums = [_digest(path) for path in paths]
+    if len(paths) > 1 and sum(map(_is_plain_image, paths)) > 1:
+        sums = [os.path.basename(path) + each for path, each in zip(paths, sums, strict=True)]
+    return key_of("".join(sorted(sums)))
+
+
+def _stamp(path: str) -> str:
+    if is_address(path):
+        return key_of(path + _digest(path))
+    status = os.stat(path)
+    if stat.S_ISREG(status.st_mode):
+        return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+    return _of_chunks(path, _stamp)
+
+
+def _digest(path: str) -> str:
+    """That of an object is what its listing says, so nothing is downloaded."""
+    if isinstance(address := is_address(path) and as_path(path), Address):
+        if not address.is_dir():
+            return address.version()
+        chunks = address.files_below()
+        return key_of(repr([(str(at).removeprefix(path), at.version()) for at in chunks]))
+    if not stat.S_ISREG(os.stat(path).st_mode):
+        return _of_chunks(path, _digest)
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _of_chunks(folder: str, describe: Callable[[str], str]) -> str:
+    """A Zarr folder counts as one file."""
+    if not is_zarr(Path(folder)):  # reading a pipe would wait for ever
+        raise OSError(errno.EINVAL, "not a regular file", folder)
+    total = hashlib.sha256()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders.sort()
+        for path in (f"{parent}/{name}" for name in sorted(set(names) - set(VIEWERS_FILES))):
+            total.update(os.fsencode(f"{path.removeprefix(folder)} {describe(path)}\n"))
+    return "chunks:" + total.hexdigest()[:32]
+
+
+def _listed(paths: Iterable[str]) -> Sequence[str]:
+    """For many objects, one listing costs less than a question about each."""
+    paths = list(paths)
+    if len(paths) > FEW_OBJECTS and is_address(paths[0]) and not Address(paths[0]).is_known:
+        Address(paths[0]).parent.iterdir()
+    return paths
+
+
+def _is_plain_image(path: str) -> bool:
+    """The files of a series or an OME set say themselves where they belong."""
+    return path.lower().endswith(IMAGE_SUFFIXES) and not path.lower().endswith(OME_SUFFIXES)
+
+
+def is_unreadable(path: str) -> bool:
+    """Whether a file is there, and yet its permissions or its disk keep it from being read."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with open(path, "rb", buffering=0) as file:
+            file.read(1)
+    except OSError:
+        return True
+    return False
+
+
+def key_of(text: str) -> str:
+    """A short name for any text, which any file system takes."""
+    return hashlib.sha256(os.fsencode(text)).hexdigest()[:32]
+
+
+def _files_at(path: str) -> list[str]:
+    if not os.path.isdir(path) or is_zarr(Path(path)):
+        return [path]
+    return sorted(entry.path for entry in os.scandir(path) if entry.is_file())

@@ -1,0 +1,114 @@
+"""Where the parts of one source's images are read, worked on and kept."""
+
+import math
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from plic_cli.batch.fingerprints import key_of
+from plic_cli.batch.parts.progress import Progress
+from plic_cli.batch.parts.saved import SavedParts
+from plic_cli.batch.store.folder import writing_to
+from plic_cli.formats.files.addresses import forget
+from plic_cli.formats.scan import Frame, Scan
+from plic_cli.model.grid import Arrays
+from plic_cli.model.vast import Vast
+from plic_cli.types import Image, Window
+
+Spread = Callable[[Sequence[Callable[[], None]]], Iterator[None]]
+"""Has jobs done side by side, and yields whenever one is."""
+
+_reopened: dict[tuple[Path, Path], Scan] = {}
+"""The source that this process last opened for another's sake."""
+
+
+@dataclass(frozen=True)
+class PartRunner:
+    name: str
+    folder: Path
+    """It outlives a stopped run, and is named for all that decides the results."""
+    staging: Path
+    reopen: Callable[[], Scan]
+    spread: Spread
+    part_pixels: Callable[[Frame], int]
+    """0 for a frame that is taken whole."""
+
+    def images(self, scan: Scan) -> Sequence[Image | Vast]:
+        """Those of one position."""
+        if not (pixels := self.part_pixels(scan.frames[0])):
+            return scan.images
+        return [Vast(_Parted(self, frame, pixels)) for frame in scan.frames]
+
+
+def fresh_folder(parent: Path, key: str) -> Path:
+    """What was begun with other content or settings is of no more use."""
+    for other in parent.glob("*"):
+        if other.name != key:
+            shutil.rmtree(other, ignore_errors=True)
+    (parent / key).mkdir(parents=True, exist_ok=True)
+    return parent / key
+
+
+def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> Iterator[None]:
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield from pool.map(lambda job: job(), jobs)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+class _Parted:
+    """One frame. It travels without its open source, which is opened again where it arrives."""
+
+    def __init__(self, runner: PartRunner, frame: Frame, part_pixels: int) -> None:
+        self.shape, self.chunk, self.part_pixels = frame.shape, frame.chunk, part_pixels
+        self._runner, self._suffix, self._way = runner, frame.suffix, frame.suffix
+        self._frame: Frame | None = frame
+        self._is_x_first = frame.axes.startswith("X")
+        if frame.raster.remote and math.prod(self.chunk) == 1:  # no request for each row
+            slowest = len(self.shape) - 1 if self._is_x_first else 0
+            self.chunk = tuple(1 if i == slowest else n for i, n in enumerate(self.shape))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_frame": None}
+
+    def image(self, window: Window) -> Image:
+        if self._frame is None:
+            runner = self._runner
+            if (scan := _reopened.get(key := (runner.folder, runner.staging))) is None:
+                forget()  # a cluster's worker may have heard of these objects in an earlier run
+                _reopened.clear()
+                scan = _reopened[key] = runner.reopen()
+            self._frame = scan.frames[scan.suffixes.index(self._suffix)]
+        return self._frame.image(window)
+
+    def each(
+        self, step: str, work: Callable[[Window], Arrays], parts: Sequence[Window]
+    ) -> Sequence[Arrays]:
+        runner, out = self._runner, self._runner.staging.parents[2]
+        self._way = key_of(f"{self._way} {step} {self.part_pixels} {len(parts)}")
+        saved = SavedParts(runner.folder / self._way, len(parts), self._is_x_first)
+        with writing_to(out):
+            os.makedirs(saved.folder, exist_ok=True)
+            lacking = saved.lacking()
+        if self._is_x_first:  # in the file's order, so that neighbours find its pages cached
+            lacking.sort(key=lambda number: [at.start for at in reversed(parts[number])])
+        progress = Progress(runner.name + self._suffix, step.split()[0], 0, len(parts))
+        jobs = [partial(_do, work, parts[number], saved, number, out) for number in lacking]
+        for done, _ in enumerate(runner.spread(jobs), len(parts) - len(lacking) + 1):
+            with writing_to(out):
+                progress._replace(done=done).note(runner.staging)
+        return saved
+
+
+def _do(
+    work: Callable[[Window], Arrays], part: Window, saved: SavedParts, number: int, out: Path
+) -> None:
+    arrays = work(part)
+    with writing_to(out):
+        saved.put(number, arrays)

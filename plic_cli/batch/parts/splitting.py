@@ -1,0 +1,46 @@
+"""Open a job's source so that those of its images that call for it come in parts."""
+
+import math
+import sys
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from plic_cli.batch.fingerprints import key_of, stamp
+from plic_cli.batch.parts import budget
+from plic_cli.batch.parts.runner import PartRunner, fresh_folder, in_threads
+from plic_cli.batch.store.folder import parts_folder, writing_to
+from plic_cli.formats.memory import available_memory, require_memory
+from plic_cli.formats.scan import Frame, Scan
+
+if TYPE_CHECKING:
+    from plic_cli.batch.workers.worker import Job
+
+
+def in_parts(job: "Job", demand: budget.Demand) -> tuple[Scan, PartRunner]:
+    """Compressed streams are unpacked first. An image that fits neither way is refused."""
+    item, out, given = job.item, job.staging.parents[2], job.memory or job.read.max_memory
+    causes = stamp(item.paths), item.companion_stamp(), job.task.settings(), job.read.as_settings()
+    with writing_to(out):
+        own = parts_folder(out, job.task.kind, item.name)
+        folder = fresh_folder(own, key_of(repr((job.algorithm, *causes))))
+    reopen = partial(job.open, replace(job.read, max_memory=sys.maxsize, scratch=folder))
+    scan, threads, limit = reopen(), job.threads, given or available_memory()
+    pixels = partial(_part_pixels, job, demand, limit)
+    for frame in scan.one_per_raster:
+        if pixels(frame):
+            shared, each = demand.shared_bytes(frame), demand.thread_bytes(frame)
+            require_memory(shared + each, given)
+            threads = max(1, min(threads, (limit - shared) // each))
+        else:
+            require_memory(job.memory_for(frame), given)
+    spread = job.spread or partial(in_threads, threads)
+    return scan, PartRunner(item.name, folder, job.staging, reopen, spread, pixels)
+
+
+def _part_pixels(job: "Job", demand: budget.Demand, limit: int, frame: Frame) -> int:
+    """0 for a frame that is better taken whole, or has to be."""
+    whole = job.memory_for(frame)
+    is_called_for = whole > limit or math.prod(frame.shape) > budget.LARGE
+    saves = demand.shared_bytes(frame) + demand.thread_bytes(frame) < whole
+    return demand.part_pixels(frame) if is_called_for and saves and frame.has_parts else 0

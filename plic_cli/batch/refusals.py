@@ -1,0 +1,75 @@
+"""Sources whose name belongs to another. They fail, and the tables list them all the same."""
+
+from pathlib import Path
+
+from plic_cli.batch.fingerprints import Item, key_of
+from plic_cli.batch.plan import is_gone
+from plic_cli.batch.store.folder import Store
+from plic_cli.batch.store.guard import TOP_NAMES
+from plic_cli.batch.store.kinds import (
+    ASIDE_FOLDER,
+    CORRECTIONS_FILE,
+    OWN_FOLDER,
+    PAGES_FOLDER,
+    SETTINGS_FILE,
+)
+from plic_cli.batch.store.records import Head, Records
+
+RESERVED = tuple(
+    f"{name}/"
+    for name in (
+        OWN_FOLDER,
+        ASIDE_FOLDER,
+        PAGES_FOLDER,
+        SETTINGS_FILE,
+        CORRECTIONS_FILE,
+        *TOP_NAMES,
+    )
+)
+
+
+class Refusals:
+    """Those of one run, beside those that earlier runs left."""
+
+    def __init__(self, records: Records) -> None:
+        self._earlier = {head.item.paths[0]: (path, head) for path, head in records.refused()}
+        self._now: dict[str, Head] = {}
+        self._accepted: set[str] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._earlier or self._now)
+
+    def accept(self, item: Item) -> None:
+        if self._earlier:
+            self._accepted.add(item.paths[0])
+
+    def refuse(self, item: Item, owner: str | None, replaceable: bool = False) -> str:
+        """Returns the cause. `owner` is the folder of the name's owner, unless that is plic."""
+        why = "plic's own files"
+        if owner is not None:
+            why = f"a file in {_apart(owner, item.folder)}"
+            why += ", which --force would replace" * replaceable
+        cause = (
+            f"the name {item.name} of the file in {_apart(item.folder, owner or item.folder)} "
+            f"is taken by {why}; --root DIR keeps names apart"
+        )
+        name = f"{item.name} #{key_of(item.folder)[:6]}"
+        self._now[item.paths[0]] = Head(name, item.folder, list(item.files), [], cause)
+        return cause
+
+    def save(self, store: Store) -> None:
+        """An earlier refusal lapses once its file is gone or has got a name."""
+        for file, (path, head) in self._earlier.items():
+            if self._now.get(file) == head:
+                del self._now[file]
+            elif file in self._now or file in self._accepted or is_gone(file):
+                store.lift_refusal(path)
+        for head in self._now.values():
+            store.refuse(head)
+
+
+def _apart(folder: str, other: str) -> str:
+    """As much of a folder's end as tells it from the other. Tables get shared, whole paths not."""
+    ours, theirs = Path(folder).parts[1:], Path(other).parts[1:]
+    depth = next((n for n in range(1, len(ours) + 1) if ours[-n:] != theirs[-n:]), 1)
+    return "/".join(ours[-depth:])

@@ -1,0 +1,1 @@
+"""Bring masks, marks, priors and region maps onto an image's grid."""

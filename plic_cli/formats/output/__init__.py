@@ -1,0 +1,1 @@
+"""Turn results into the content of files: labels, previews and palette pictures."""

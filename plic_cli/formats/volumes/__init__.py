@@ -1,0 +1,1 @@
+"""Formats that are a header and then an array: NIfTI, NRRD, MetaImage, MGH and MRC."""
