@@ -6,7 +6,6 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from plic_cli.formats.files.addresses import Address, as_path, is_address
 from plic_cli.formats.files.signatures import is_zarr
@@ -17,45 +16,21 @@ VIEWERS_FILES = (".DS_Store", "Thumbs.db")
 """A look into a folder leaves these, and is no change to it."""
 
 
-class Item(NamedTuple):
-    """Paths are text here: there can be 100,000 items, and a Path costs more than a stat."""
+def companion_files(source: Source) -> list[str]:
+    return [file for _, path in source.companions for file in _files_at(path)]
 
-    name: str
-    folder: str
-    files: tuple[str, ...]
-    companions: tuple[tuple[str, str], ...] = ()
-    """Pairs of an option, such as "mask", and its file or series folder for this source."""
-    problem: str = ""
-    """Why the source cannot be done, where the walk already knows."""
 
-    @property
-    def paths(self) -> list[str]:
-        return [f"{self.folder}/{file}" for file in self.files]
+def companion_stamp(source: Source) -> str:
+    return _by_option(source, stamp)
 
-    @property
-    def source(self) -> Source:
-        return Source(tuple(map(as_path, self.paths)), self.name.rpartition("/")[2])
 
-    @property
-    def location(self) -> str:
-        """Where to look for it, in a message."""
-        last = self.files[0] if len(self.files) == 1 else self.name.rpartition("/")[2]
-        folder = as_path(self.folder)
-        return str(folder if len(self.files) > 1 and last == folder.name else folder / last)
+def companion_digest(source: Source) -> str:
+    return _by_option(source, digest)
 
-    @property
-    def companion_paths(self) -> list[str]:
-        return [file for _, path in self.companions for file in _files_at(path)]
 
-    def companion_stamp(self) -> str:
-        return self._by_option(stamp)
-
-    def companion_digest(self) -> str:
-        return self._by_option(digest)
-
-    def _by_option(self, describe: Callable[[list[str]], str]) -> str:
-        """The same file gives other results as --mask than as --regions."""
-        return " ".join(f"{option} {describe(_files_at(path))}" for option, path in self.companions)
+def _by_option(source: Source, describe: Callable[[list[str]], str]) -> str:
+    """The option's name counts, since one file gives other results as --mask than as --regions."""
+    return " ".join(f"{option} {describe(_files_at(path))}" for option, path in source.companions)
 
 
 def stamp(paths: Iterable[str]) -> str:

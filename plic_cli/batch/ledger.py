@@ -8,23 +8,24 @@ from contextlib import suppress
 from typing import Any
 
 from plic_cli.batch.edits.intake import take_in_edits
-from plic_cli.batch.fingerprints import Item, is_unreadable, stamp
+from plic_cli.batch.fingerprints import companion_files, companion_stamp, is_unreadable, stamp
 from plic_cli.batch.plan import same_place
 from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.records import Head, Record
 from plic_cli.batch.workers.worker import Outcome, cause_of
+from plic_cli.formats.files.sources import Source
 from plic_cli.settings import ALGORITHM
 
 
-def head_for(item: Item, settings: str) -> Head:
+def head_for(source: Source, settings: str) -> Head:
     """The head of an attempt that is made with the settings of this key."""
-    head = Head(item.name, item.folder, list(item.files), [], companions=item.companions)
+    head = Head(source.name, source.folder, list(source.files), [], companions=source.companions)
     return head._replace(algorithm=ALGORITHM, settings=settings)
 
 
-def stamped(head: Head, item: Item) -> Head:
-    """With the item's sizes and dates as they are now. Raises OSError if it is out of reach."""
-    return head._replace(stamp=stamp(item.paths), companion_stamp=item.companion_stamp())
+def stamped(head: Head, source: Source) -> Head:
+    """With the source's sizes and dates as they are now. Raises OSError if it is out of reach."""
+    return head._replace(stamp=stamp(source.path_strings), companion_stamp=companion_stamp(source))
 
 
 class Ledger:
@@ -34,27 +35,27 @@ class Ledger:
         self._store, self._settings = store, settings
         self._force, self._max_memory = force, max_memory
 
-    def obstacle(self, item: Item, old: Head | None) -> str:
+    def obstacle(self, source: Source, old: Head | None) -> str:
         """Why new results must not take the place of the old ones."""
-        if old and (file := _unreadable_part(item, old)):
+        if old and (file := _unreadable_part(source, old)):
             return f"{file}, which is part of it, cannot be read"
-        if old and not self._force and _has_changed(item, old):
+        if old and not self._force and _has_changed(source, old):
             # New rows would pass such an edit off as one of the image that is there now.
             for file in self._store.edits_of(old):
                 return f"it has changed since {file} was edited; --force sets that file aside"
         return ""
 
-    def done(self, item: Item, attempt: Head, outcome: Outcome) -> str:
+    def done(self, source: Source, attempt: Head, outcome: Outcome) -> str:
         """`attempt` was stamped before the job began."""
         failure = outcome.failure
         try:
-            if stamped(attempt, item) != attempt:
+            if stamped(attempt, source) != attempt:
                 failure = "changed while it was read"
         except OSError as error:
             failure = cause_of(error)
         if failure:
-            return self.failed(item, attempt, failure)
-        old, failed = self._store.records.head(item.name), outcome.failed_frames
+            return self.failed(source, attempt, failure)
+        old, failed = self._store.records.head(source.name), outcome.failed_frames
         earlier = old.traces if old and old.digest == outcome.digest else {}
         head = attempt._replace(
             failed_frames=failed,
@@ -62,38 +63,42 @@ class Ledger:
             outputs=[file for entry in outcome.entries for file in entry.files],
             digest=outcome.digest,
             companion_digest=outcome.companion_digest,
-            framed=any(entry.name != item.name for entry in outcome.entries),
+            framed=any(entry.name != source.name for entry in outcome.entries),
         )
         record = Record(head, outcome.entries, self._settings)
         failure = self._store.commit(record, outcome.staged, self._force)
-        self._store.drop_parts(item.name)
-        return failure or take_in_edits(self._store, item.name, self._max_memory) or _lapses(record)
+        self._store.drop_parts(source.name)
+        return (
+            failure or take_in_edits(self._store, source.name, self._max_memory) or _lapses(record)
+        )
 
-    def failed(self, item: Item, attempt: Head, cause: str) -> str:
+    def failed(self, source: Source, attempt: Head, cause: str) -> str:
         """Earlier results go only with the content that they describe, and never if edited."""
-        old = self._store.records.head(item.name)
+        old = self._store.records.head(source.name)
         record = Record(attempt._replace(failure=cause), [], self._settings)
-        outdated = old and same_place(item, old) and _has_changed(item, old)
+        outdated = old and same_place(source, old) and _has_changed(source, old)
         if old and old.outputs and (not outdated or self._store.edits_of(old)):
             self._store.fail(record, cause)
         else:
             self._store.commit(record)
         return cause
 
-    def kept(self, item: Item, attempt: Head, old: Head) -> str:
+    def kept(self, source: Source, attempt: Head, old: Head) -> str:
         """The results stand, though the files may have been moved, touched or edited."""
         places = ("folder", "files", "companions", "stamp", "companion_stamp")
         head = old._replace(**{field: getattr(attempt, field) for field in places})
         if head != old and head.folder == old.folder:
-            self._outdate_inputs(item, head.outputs)
+            self._outdate_inputs(source, head.outputs)
         if head != old or old.failure:
             self._store.update(head._replace(failure=""))
-        return take_in_edits(self._store, item.name, self._max_memory)
+        return take_in_edits(self._store, source.name, self._max_memory)
 
-    def _outdate_inputs(self, item: Item, outputs: list[str]) -> None:
+    def _outdate_inputs(self, source: Source, outputs: list[str]) -> None:
         """`make` asks again for as long as an output is older than its input."""
         with suppress(OSError):
-            newest = max(os.stat(path).st_mtime_ns for path in item.paths + item.companion_paths)
+            newest = max(
+                os.stat(path).st_mtime_ns for path in source.path_strings + companion_files(source)
+            )
             for output in (self._store.out / output for output in outputs):
                 if output.stat().st_mtime_ns < newest:
                     os.utime(output)
@@ -108,15 +113,15 @@ def _lapses(record: Record) -> str:
     return ""
 
 
-def _has_changed(item: Item, old: Head) -> bool:
+def _has_changed(source: Source, old: Head) -> bool:
     """A source that cannot be read, as on a share that has dropped out, may be as it was."""
     try:
-        return not _unreadable_part(item, old) and not old.is_of(item)
+        return not _unreadable_part(source, old) and not old.is_of(source)
     except OSError:
         return False
 
 
-def _unreadable_part(item: Item, old: Head) -> str:
+def _unreadable_part(source: Source, old: Head) -> str:
     """The walk cannot place a slice that it cannot open, so its series seems to have shrunk."""
-    lost = sorted({*old.files} - {*item.files})
-    return next((file for file in lost if is_unreadable(f"{item.folder}/{file}")), "")
+    lost = sorted({*old.files} - {*source.files})
+    return next((file for file in lost if is_unreadable(f"{source.folder}/{file}")), "")

@@ -6,11 +6,19 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
-from plic_cli.batch.fingerprints import Item, digest, is_unreadable, key_of, stamp
+from plic_cli.batch.fingerprints import (
+    companion_digest,
+    companion_stamp,
+    digest,
+    is_unreadable,
+    key_of,
+    stamp,
+)
 from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.traces import stamp_at
 from plic_cli.formats.files.addresses import as_path, is_address
+from plic_cli.formats.files.sources import Source
 from plic_cli.settings import ALGORITHM
 
 
@@ -50,40 +58,42 @@ class Planner:
     def __init__(self, out: Path, records: Records, force: bool) -> None:
         self._out, self._records, self._force = str(out), records, force
 
-    def need(self, item: Item, settings: str) -> Need:
-        """`settings` is the key of those that the item is to be done with."""
-        old = self._records.head(item.name)
+    def need(self, source: Source, settings: str) -> Need:
+        """`settings` is the key of those that the source is to be done with."""
+        old = self._records.head(source.name)
         if old is None:
             return Need.NEW
         if self._force:
             return Need.FORCED
         if not old.digest:
-            return Need.NAME if _is_namesake(item, old) else Need.RETRY
+            return Need.NAME if _is_namesake(source, old) else Need.RETRY
         try:
-            need = self._compare(item, old, settings)
+            need = self._compare(source, old, settings)
         except OSError:  # doing it will show the cause
-            need = Need.FILE if same_place(item, old) else Need.NAME
+            need = Need.FILE if same_place(source, old) else Need.NAME
         if old.failed_frames and need is not Need.NAME:
             return Need.RETRY
         if old.failure and need is not Need.NAME:
             return Need.RECORD if need in STANDING else Need.RETRY
         return need
 
-    def _compare(self, item: Item, old: Head, settings: str) -> Need:
+    def _compare(self, source: Source, old: Head, settings: str) -> Need:
         """Content is read only where a place or a date differs."""
-        paths = item.paths
-        untouched = (old.folder, old.stamp) == (item.folder, stamp(paths))
+        paths = source.path_strings
+        untouched = (old.folder, old.stamp) == (source.folder, stamp(paths))
         if not untouched and old.digest != digest(paths):
-            if not same_place(item, old):
+            if not same_place(source, old):
                 return Need.NAME
             return Need.FILE if len(paths) == 1 else Need.SERIES
         if old.algorithm != ALGORITHM:
             return Need.ALGORITHM
         if old.settings != settings:
             return Need.SETTINGS
-        same_companions = old.companion_stamp == item.companion_stamp()
-        if item.problem or not (same_companions or old.companion_digest == item.companion_digest()):
-            are_labels = any(option.startswith("labels") for option, _ in item.companions)
+        same_companions = old.companion_stamp == companion_stamp(source)
+        if source.problem or not (
+            same_companions or old.companion_digest == companion_digest(source)
+        ):
+            are_labels = any(option.startswith("labels") for option, _ in source.companions)
             return Need.LABELS if are_labels else Need.MASK
         stamps = [stamp_at(f"{self._out}/{output}") for output in old.outputs]
         if not all(stamps):
@@ -94,7 +104,7 @@ class Planner:
         return Need.NOTHING if stamps == described else Need.EDITED
 
 
-def vanished(records: Records, walk: Walk, items: list[Item]) -> Iterator[Head]:
+def vanished(records: Records, walk: Walk, sources: list[Source]) -> Iterator[Head]:
     """The records under a walked folder whose files are gone, or now belong to other images.
 
     A folder that is unreadable or holds no image may be a share that is not mounted, so nothing
@@ -102,8 +112,11 @@ def vanished(records: Records, walk: Walk, items: list[Item]) -> Iterator[Head]:
     """
     if walk.start.files or walk.errors:
         return
-    names, paths = {item.name for item in items}, {path for item in items for path in item.paths}
-    folders = {Path(folder) for folder in {item.folder for item in items}}
+    names, paths = (
+        {source.name for source in sources},
+        {path for source in sources for path in source.path_strings},
+    )
+    folders = {Path(folder) for folder in {source.folder for source in sources}}
     inhabited = folders.union(*(folder.parents for folder in folders))
     for head in records.heads():
         folder = f"{head.folder}/"
@@ -131,10 +144,12 @@ def is_gone(path: str) -> bool:
     return False
 
 
-def _is_namesake(item: Item, failed: Head) -> bool:
+def _is_namesake(source: Source, failed: Head) -> bool:
     """A failure's record has no digest, so its files are asked, if they are still there."""
     try:
-        return not same_place(item, failed) and digest(failed.item.paths) != digest(item.paths)
+        return not same_place(source, failed) and digest(failed.source.path_strings) != digest(
+            source.path_strings
+        )
     except OSError:
         return False
 
@@ -147,5 +162,5 @@ def same_folder(first: str, second: str) -> bool:
     )
 
 
-def same_place(item: Item, old: Head) -> bool:
-    return os.path.realpath(old.folder) == os.path.realpath(item.folder)
+def same_place(source: Source, old: Head) -> bool:
+    return os.path.realpath(old.folder) == os.path.realpath(source.folder)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from plic_cli.batch.fingerprints import Item, key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.plan import is_gone
 from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.guard import TOP_NAMES
@@ -14,6 +14,7 @@ from plic_cli.batch.store.kinds import (
     SETTINGS_FILE,
 )
 from plic_cli.batch.store.records import Head, Records
+from plic_cli.formats.files.sources import Source
 
 RESERVED = tuple(
     f"{name}/"
@@ -32,29 +33,32 @@ class Refusals:
     """Those of one run, beside those that earlier runs left."""
 
     def __init__(self, records: Records) -> None:
-        self._earlier = {head.item.paths[0]: (path, head) for path, head in records.refused()}
+        self._earlier = {
+            head.source.path_strings[0]: (path, head) for path, head in records.refused()
+        }
         self._now: dict[str, Head] = {}
         self._accepted: set[str] = set()
 
     def __bool__(self) -> bool:
         return bool(self._earlier or self._now)
 
-    def accept(self, item: Item) -> None:
+    def accept(self, source: Source) -> None:
         if self._earlier:
-            self._accepted.add(item.paths[0])
+            self._accepted.add(source.path_strings[0])
 
-    def refuse(self, item: Item, owner: str | None, replaceable: bool = False) -> str:
+    def refuse(self, source: Source, owner: str | None, replaceable: bool = False) -> str:
         """Returns the cause. `owner` is the folder of the name's owner, unless that is plic."""
         why = "plic's own files"
         if owner is not None:
-            why = f"a file in {_apart(owner, item.folder)}"
+            why = f"a file in {_apart(owner, source.folder)}"
             why += ", which --force would replace" * replaceable
+        place = _apart(source.folder, owner or source.folder)
         cause = (
-            f"the name {item.name} of the file in {_apart(item.folder, owner or item.folder)} "
+            f"the name {source.name} of the file in {place} "
             f"is taken by {why}; --root DIR keeps names apart"
         )
-        name = f"{item.name} #{key_of(item.folder)[:6]}"
-        self._now[item.paths[0]] = Head(name, item.folder, list(item.files), [], cause)
+        name = f"{source.name} #{key_of(source.folder)[:6]}"
+        self._now[source.path_strings[0]] = Head(name, source.folder, list(source.files), [], cause)
         return cause
 
     def save(self, store: Store) -> None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Protocol
 
 from plic_cli.batch.edits.intake import refresh_tables, traced_head
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.inputs.probes import Probes
 from plic_cli.batch.inputs.walk import Walk, check_groups, is_marked, nothing_found
@@ -30,10 +29,11 @@ from plic_cli.batch.store.guard import check_companions, check_out
 from plic_cli.batch.store.kinds import OWN_FOLDER
 from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.table_files import check_tables
-from plic_cli.batch.task import Task
+from plic_cli.batch.task import Job, Task
 from plic_cli.batch.workers.executors import Resources, executor_for
-from plic_cli.batch.workers.worker import Job, cause_of
+from plic_cli.batch.workers.worker import cause_of
 from plic_cli.errors import PlicError
+from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
 
 OVERTAKEN = "another run, with other options, has replaced its results"
@@ -98,13 +98,13 @@ class Run:
         self._vanished: list[Head] = []
         self._closing = ExitStack()
 
-    def execute(self, items: Iterable[Item] | None = None) -> None:
-        """Bring the results of the inputs, or of the items given in their place, up to date."""
+    def execute(self, sources: Iterable[Source] | None = None) -> None:
+        """Bring the results of the inputs, or of the sources given in their place, up to date."""
         with writing_to(self._batch.out), self._closing:
-            if items is None:
+            if sources is None:
                 check_out(self._out, self._batch.inputs)
             check_tables(self._out, self._task.kind)
-            stale = self._stale(self._walk() if items is None else items)
+            stale = self._stale(self._walk() if sources is None else sources)
             if self._batch.dry_run:
                 return
             if stale:
@@ -116,7 +116,7 @@ class Run:
             if self._batch.tables and is_marked(self._out):
                 refresh_tables(self._store, self._batch.read.max_memory)
 
-    def _walk(self) -> Iterator[Item]:
+    def _walk(self) -> Iterator[Source]:
         """Every source under the inputs. It is an error if there is none."""
         batch, found = self._batch, False
 
@@ -129,15 +129,15 @@ class Run:
         probes = Probes(self._out / OWN_FOLDER / "probes", save, batch.force)
         walks = [Walk(start, batch.inputs, probes) for start in batch.inputs.starts]
         for walk in walks:
-            items = []
-            for item in walk:
+            sources = []
+            for source in walk:
                 found = True
                 if batch.prune:
-                    items.append(item)
-                yield item
+                    sources.append(source)
+                yield source
             for folder, cause in walk.errors:
                 self._fail(folder, cause)
-            self._vanished += vanished(self._records, walk, items)
+            self._vanished += vanished(self._records, walk, sources)
         if not found:
             raise nothing_found(batch.inputs)
         check_groups(batch.inputs, walks)
@@ -156,79 +156,83 @@ class Run:
         batch, settings = self._batch, self._settings | self._task.stored()
         return Ledger(self._store, settings, batch.force, batch.read.max_memory)
 
-    def _stale(self, items: Iterable[Item]) -> list[Item]:
+    def _stale(self, sources: Iterable[Source]) -> list[Source]:
         stale = []
         folders: dict[str, str] = {}
-        for item in items:
-            if item.name in folders:
-                if not same_folder(folders[item.name], item.folder):
-                    self._fail(item.location, self._refusals.refuse(item, folders[item.name]))
+        for source in sources:
+            if source.name in folders:
+                if not same_folder(folders[source.name], source.folder):
+                    self._fail(source.location, self._refusals.refuse(source, folders[source.name]))
                 continue
-            check_companions(item, self._out, self._task.kind)
-            need = self._planner.need(item, self._key(item.name))
-            if need is Need.NAME or item.name.startswith(RESERVED):
-                self._fail(item.location, self._refuse_name(item))
+            check_companions(source, self._out, self._task.kind)
+            need = self._planner.need(source, self._key(source.name))
+            if need is Need.NAME or source.name.startswith(RESERVED):
+                self._fail(source.location, self._refuse_name(source))
                 continue
-            folders[item.name] = item.folder
-            self._refusals.accept(item)
-            self._watcher.planned(item.name, need)
+            folders[source.name] = source.folder
+            self._refusals.accept(source)
+            self._watcher.planned(source.name, need)
             if need is Need.NOTHING:
-                self._count(item, "up to date")
+                self._count(source, "up to date")
             else:
-                stale.append(item)
+                stale.append(source)
         for head in self._vanished:
             self._watcher.planned(head.name, Need.PRUNE)
         return stale
 
-    def _work_on(self, items: list[Item]) -> None:
+    def _work_on(self, sources: list[Source]) -> None:
         from plic_cli.batch.workers.dispatcher import Dispatcher
 
         self._task.check()
         batch, store, watcher = self._batch, self._store, self._watcher
         limit = batch.read.max_memory
         try:
-            with executor_for(len(items), batch.resources, limit, watcher.compiling) as executor:
-                watcher.started(len(items))
+            with executor_for(len(sources), batch.resources, limit, watcher.compiling) as executor:
+                watcher.started(len(sources))
                 watcher.follow(partial(under_way, store.staging))
                 dispatcher = Dispatcher(executor, store.claim, self._prepare, watcher.compiling)
-                for job, outcome in dispatcher.outcomes(items):
-                    attempt = self._attempts.pop(job.item.name)
-                    self._end(job.item, "done", self._ledger.done(job.item, attempt, outcome))
+                for job, outcome in dispatcher.outcomes(sources):
+                    attempt = self._attempts.pop(job.source.name)
+                    self._end(job.source, "done", self._ledger.done(job.source, attempt, outcome))
         except BaseException:  # a stopped run lists what it got done, if it can
             if batch.tables and store.changed:
                 with suppress(OSError, PlicError):
                     store.write_tables()
             raise
 
-    def _prepare(self, item: Item) -> Job | None:
+    def _prepare(self, source: Source) -> Job | None:
         """Look at a claimed source afresh, since another run may have done it meanwhile."""
-        old = traced_head(self._store, item.name, self._batch.read.max_memory)
-        ledger, attempt = self._ledger, head_for(item, self._key(item.name))
+        old = traced_head(self._store, source.name, self._batch.read.max_memory)
+        ledger, attempt = self._ledger, head_for(source, self._key(source.name))
         try:
-            attempt = stamped(attempt, item)
+            attempt = stamped(attempt, source)
         except OSError as error:
-            self._end(item, "failed", ledger.failed(item, attempt, item.problem or cause_of(error)))
+            self._end(
+                source, "failed", ledger.failed(source, attempt, source.problem or cause_of(error))
+            )
             return None
-        need = self._planner.need(item, attempt.settings)
+        need = self._planner.need(source, attempt.settings)
         if need is Need.NAME:
-            self._end(item, "failed", self._refuse_name(item))
+            self._end(source, "failed", self._refuse_name(source))
         elif old and need in STANDING:
-            self._end(item, "up to date", ledger.kept(item, attempt, old))
-        elif cause := item.problem or ledger.obstacle(item, old):
-            self._end(item, "failed", ledger.failed(item, attempt, cause))
+            self._end(source, "up to date", ledger.kept(source, attempt, old))
+        elif cause := source.problem or ledger.obstacle(source, old):
+            self._end(source, "failed", ledger.failed(source, attempt, cause))
         else:
-            self._attempts[item.name] = attempt
-            return Job(item, *self._task.for_item(item, self._batch.read), self._store.staging)
+            self._attempts[source.name] = attempt
+            return Job(
+                source, *self._task.for_source(source, self._batch.read), self._store.staging
+            )
         return None
 
-    def _end(self, item: Item, state: str, failure: str) -> None:
+    def _end(self, source: Source, state: str, failure: str) -> None:
         """Tally a claimed source, and let go of it."""
         if failure:
-            self._fail(item.location, failure)
+            self._fail(source.location, failure)
         else:
-            self._count(item, state)
-        self._store.release(item.name)
-        self._watcher.finished(item.name)
+            self._count(source, state)
+        self._store.release(source.name)
+        self._watcher.finished(source.name)
 
     def _key(self, name: str) -> str:
         """Asked afresh each time, since someone may correct an image while the run goes on."""
@@ -251,12 +255,12 @@ class Run:
                     self.tally["pruned" if pruned else "kept as edited"] += 1
                 self._store.release(gone.name)
 
-    def _refuse_name(self, item: Item) -> str:
-        old = self._records.head(item.name)
-        return self._refusals.refuse(item, old.folder if old else None, replaceable=True)
+    def _refuse_name(self, source: Source) -> str:
+        old = self._records.head(source.name)
+        return self._refusals.refuse(source, old.folder if old else None, replaceable=True)
 
-    def _count(self, item: Item, state: str) -> None:
-        self._standing[item.name] = state
+    def _count(self, source: Source, state: str) -> None:
+        self._standing[source.name] = state
         self.tally[state] += 1
 
     def _fail(self, location: str, cause: str) -> None:

@@ -59,7 +59,7 @@ def correct(out: Path, name: str, force: bool, quiet: bool, verbose: bool, **opt
     batch = Batch(inputs=Inputs(paths=()), out=out, read=read, resources=resources, force=force)
     columns = ("k", "correction", "message")
     code = run_batch(
-        batch, target.task(out.resolve()), quiet, verbose, columns, lambda *_: [target.item]
+        batch, target.task(out.resolve()), quiet, verbose, columns, lambda *_: [target.source]
     )
     keep_report_current(batch, quiet, verbose)
     if correction and (note := target.lapse_of(out, correction)):

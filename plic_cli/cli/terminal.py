@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import click
 
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.parts.progress import Progress
 from plic_cli.batch.plan import Need
 from plic_cli.batch.run import Batch, Run, Watcher
@@ -19,6 +18,7 @@ from plic_cli.batch.store.tables import entries_of
 from plic_cli.batch.task import Task
 from plic_cli.batch.workers.executors import Resources
 from plic_cli.cli.process import complain, printable
+from plic_cli.formats.files.sources import Source
 
 MOST_ROWS = 15
 """More would scroll the failures off the screen."""
@@ -30,15 +30,15 @@ def run_batch(
     quiet: bool,
     verbose: bool,
     columns: Sequence[str],
-    items: Callable[[Batch, Watcher], Iterable[Item]] | None = None,
+    sources: Callable[[Batch, Watcher], Iterable[Source]] | None = None,
 ) -> int:
     """Run a task and return the exit code. `columns` of its first table go to a terminal.
 
-    `items` gives the sources, where there are no inputs to walk.
+    `sources` gives the sources, where there are no inputs to walk.
     """
     with Terminal(quiet, verbose, batch.dry_run) as terminal:
         run = Run(batch, task, terminal)
-        run.execute(items(batch, terminal) if items else None)
+        run.execute(sources(batch, terminal) if sources else None)
     if sys.stdout.isatty() and not quiet:
         if batch.dry_run:
             click.echo(f"{run.tally['up to date']} up to date. Nothing was written.")

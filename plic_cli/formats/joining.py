@@ -91,7 +91,7 @@ def _files(source: Source, pattern: Pattern) -> dict[Cell, Source]:
             if (t, z, c) in files:
                 raise ImageError(f"{files[t, z, c].name} and {name} have the same place in it")
             sides = side_names(name, by_name.__contains__)
-            files[t, z, c] = Source((path, *map(by_name.__getitem__, sides)), name)
+            files[t, z, c] = Source.of((path, *map(by_name.__getitem__, sides)), name)
     return files
 
 

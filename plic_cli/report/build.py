@@ -9,16 +9,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from plic_cli.batch.edits.intake import take_in_all
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.run import Watcher
 from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX, SEGMENT
 from plic_cli.batch.store.records import Entry, Head, Record, Records
 from plic_cli.batch.store.report_state import has_report
+from plic_cli.batch.task import Job
 from plic_cli.batch.workers.dispatcher import POLL_SECONDS, Dispatcher
 from plic_cli.batch.workers.executors import Executor, Resources, executor_for
-from plic_cli.batch.workers.worker import Job, Outcome
+from plic_cli.batch.workers.worker import Outcome
 from plic_cli.errors import UsageError
+from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
 from plic_cli.report.measures import Spread
 from plic_cli.report.overview import Listing, overview_rows
@@ -117,18 +118,18 @@ class _Report:
         """Yields a more modest plan for each that could not be met."""
         by_name = {plan.name: plan for plan in plans}
 
-        def prepare(item: Item) -> Job | None:
-            plan = by_name[item.name]
+        def prepare(source: Source) -> Job | None:
+            plan = by_name[source.name]
             if not plan.labels:
                 self._commit(plan, self._text_only(plan))
                 return None
             read = ReadOptions() if plan.notice else plan.record.read_options
             task = PageTask(self.store.out, plan.record, plan.notice, plan.measures)
-            return Job(item, task, replace(read, max_memory=self.max_memory), self.store.staging)
+            return Job(source, task, replace(read, max_memory=self.max_memory), self.store.staging)
 
         dispatcher = Dispatcher(executor, lambda _: True, prepare, self.watcher.compiling)
-        for job, outcome in dispatcher.outcomes(plan.item for plan in plans):
-            plan = by_name[job.item.name]
+        for job, outcome in dispatcher.outcomes(plan.source for plan in plans):
+            plan = by_name[job.source.name]
             if outcome.failure:
                 yield plan.after(
                     f"The image could not be drawn: {without_folders(outcome.failure)}."

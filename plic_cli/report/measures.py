@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from plic_cli.batch.commands.segmented import item_of
-from plic_cli.batch.fingerprints import key_of
+from plic_cli.batch.commands.segmented import source_of
+from plic_cli.batch.fingerprints import companion_digest, companion_stamp, key_of
 from plic_cli.batch.store.kinds import MEASURE
 from plic_cli.batch.store.records import Entry, Record, Records
 from plic_cli.batch.task import Row
@@ -25,12 +25,12 @@ LEAST_SHARE, LEAST_RATIO, LEAST_DEVIATIONS = 0.02, 0.2, 0.5
 def current_measures(out: Path, record: Record) -> dict[str, Entry]:
     """By image. Measures of labels that have since changed are left out."""
     measured = Records(out, MEASURE).get(record.head.name)
-    if measured is None or measured.head.failure or (item := item_of(out, record)).problem:
+    if measured is None or measured.head.failure or (source := source_of(out, record)).problem:
         return {}
     head = measured.head
     try:
-        same = head.companion_stamp == item.companion_stamp()
-        same = same or head.companion_digest == item.companion_digest()
+        same = head.companion_stamp == companion_stamp(source)
+        same = same or head.companion_digest == companion_digest(source)
     except OSError:
         return {}
     is_whole = all((out / file).exists() for file in head.outputs)

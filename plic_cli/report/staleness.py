@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from plic_cli.batch.fingerprints import Item, digest, key_of, stamp
+from plic_cli.batch.fingerprints import companion_digest, digest, key_of, stamp
 from plic_cli.batch.store.records import Entry, Head, Record
+from plic_cli.formats.files.sources import Source
 from plic_cli.report.measures import current_measures, object_maps
 
 CHANGED = "The source has changed since it was segmented. Run plic segment again."
@@ -34,13 +35,13 @@ class PagePlan:
         return self.record.head.name
 
     @property
-    def item(self) -> Item:
+    def source(self) -> Source:
         """What a worker opens: the source, or a label file in its stead."""
-        item = self.record.head.item
+        source = self.record.head.source
         if self.notice and self.labels:
             folder, _, file = self.labels[0].rpartition("/")
-            item = Item(self.name, folder, (file,))
-        return item._replace(companions=tuple(("labels", path) for path in self.labels))
+            source = Source(self.name, folder, (file,))
+        return source._replace(companions=tuple(("labels", path) for path in self.labels))
 
     @property
     def version(self) -> str:
@@ -67,7 +68,8 @@ class PagePlan:
                 and drawn.settings == self.version
                 and all((self.out / output).stat().st_size for output in drawn.outputs)
                 and (
-                    drawn.stamp == self.labels_stamp or drawn.digest == self.item.companion_digest()
+                    drawn.stamp == self.labels_stamp
+                    or drawn.digest == companion_digest(self.source)
                 )
             )
         except OSError:
@@ -101,7 +103,7 @@ def shown_files(files: list[str]) -> list[str]:
 
 def _source_notice(head: Head) -> str:
     try:
-        same = head.is_of(head.item)
+        same = head.is_of(head.source)
     except (FileNotFoundError, NotADirectoryError):
         return MOVED
     except OSError as error:

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from plic_cli.batch.store.kinds import SEGMENT, Kind
 from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.store.tables import entries_of
-from plic_cli.batch.task import Result, Task, Work
+from plic_cli.batch.task import Job, Result, Task
 from plic_cli.formats.memory import extra_bytes
 from plic_cli.report.choice import fit_settings
 from plic_cli.report.measures import first_channel, object_maps
 from plic_cli.report.pages import Drawing, image_page, page_stem
 from plic_cli.report.staleness import shown_files
+
+if TYPE_CHECKING:
+    from plic_cli.formats.scan import Scan
 
 REPORT = Kind("report", (), {})
 """Pages are not named after their images, and fill no table."""
@@ -37,12 +40,12 @@ class PageTask(Task):
         """The stored labels and their mask, beside a fit for other K."""
         return 3 + extra_bytes(fit_settings(self.record), None, threads)
 
-    def run(self, work: Work) -> Iterator[Result]:
+    def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
         from plic_cli.report.alternatives import Alternatives
         from plic_cli.report.histograms import histograms
         from plic_cli.report.pictures import read_planes, view_of
 
-        indices = {work.name + suffix: i for i, suffix in enumerate(work.scan.suffixes)}
+        indices = {job.source.name + suffix: i for i, suffix in enumerate(scan.suffixes)}
         for entry in entries_of(self.record, SEGMENT):
             if not entry.files:  # it failed
                 yield _page(self.record, entry, "", Drawing())
@@ -50,14 +53,14 @@ class PageTask(Task):
             frame = image = None
             if not self.notice:
                 index = indices[entry.name]
-                frame, image = work.scan.frames[index], work.scan.images[index]
+                frame, image = scan.frames[index], scan.images[index]
             paths = [self.out / file for file in shown_files(entry.files)]
             frame, planes = read_planes(paths, frame)
             charts = histograms(image, planes[0], entry.rows["classes.csv"]) if image else []
             measured = self.measures.get(entry.name)
             maps = read_planes([self.out / file for file in object_maps(measured)], frame)[1]
             roi, objects = (next(iter(some), None) for some in (planes[1:], maps))
-            others = Alternatives(self.record, entry, image, planes[0], work.threads)
+            others = Alternatives(self.record, entry, image, planes[0], job.threads)
             view = view_of(frame, image, planes[0], roi, objects, others=others)
             drawing = Drawing(view, charts, others.neighbours, first_channel(measured))
             yield _page(self.record, entry, self.notice, drawing)

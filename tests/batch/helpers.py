@@ -91,30 +91,32 @@ class Copy(Task):
     def settings(self):
         return {"offset": self.offset}
 
-    def run(self, work):
+    def run(self, job, scan):
         with self.log.open("a", errors="surrogateescape") as log:
-            print(work.name, os.getpid(), work.threads, sep="\t", file=log)
-        self._misbehave(work)
-        for suffix, image in zip(work.scan.suffixes, work.scan.images, strict=True):
+            print(job.source.name, os.getpid(), job.threads, sep="\t", file=log)
+        self._misbehave(job)
+        for suffix, image in zip(scan.suffixes, scan.images, strict=True):
             content = (image.values + self.offset).tobytes()
             valid = image.values.size if image.valid is None else int(image.valid.sum())
             rows = {"summary.csv": [{"status": "ok", "pixels": valid, "k": self.offset}]}
-            yield Result(work.name + suffix, {".labels.png": content, ".preview.png": b"p"}, rows)
+            yield Result(
+                job.source.name + suffix, {".labels.png": content, ".preview.png": b"p"}, rows
+            )
 
-    def _misbehave(self, work):
-        if "killed" in work.name:
+    def _misbehave(self, job):
+        if "killed" in job.source.name:
             os.kill(os.getpid(), signal.SIGKILL)
-        if "exits" in work.name:
+        if "exits" in job.source.name:
             os._exit(7)
-        if "buggy" in work.name:
+        if "buggy" in job.source.name:
             raise KeyError("oops")
-        if "compiles" in work.name:
+        if "compiles" in job.source.name:
             next(Path("out/.plic/tmp").iterdir()).joinpath("compiling").touch()
             time.sleep(1)
-        if "gated" in work.name:
+        if "gated" in job.source.name:
             wait_for(self.log.with_name("gate").exists)
-        if "growing" in work.name:
-            with Path(self.log.parent, work.name).open("ab") as file:
+        if "growing" in job.source.name:
+            with Path(self.log.parent, job.source.name).open("ab") as file:
                 file.write(b"more")
 
 

@@ -70,9 +70,9 @@ def test_a_file_that_changes_while_it_is_read_is_not_done():
 
 def test_inputs_that_vanish_in_mid_run_keep_their_results():
     class Unmounting(Copy):
-        def run(self, work):
+        def run(self, job, scan):
             shutil.rmtree("scans")
-            yield from super().run(work)
+            yield from super().run(job, scan)
 
     for name in ("a", "b"):
         save(f"scans/{name}.tif")

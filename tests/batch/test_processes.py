@@ -8,10 +8,11 @@ from pathlib import Path
 import psutil
 import pytest
 
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.store.records import Records
+from plic_cli.batch.task import Job
 from plic_cli.batch.workers.dispatcher import Dispatcher
-from plic_cli.batch.workers.worker import Job, Outcome, perform
+from plic_cli.batch.workers.worker import Outcome, perform
+from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
 from tests.batch.helpers import Copy, attempts, bands, contents, run, save, start, table, wait_for
 
@@ -108,7 +109,7 @@ def test_a_lone_image_gets_every_core_in_this_process():
 
 def test_a_job_over_its_share_of_memory_is_handed_back(workplace):
     save("a.tif", values=bands(shape=(500, 500)))
-    job = Job(Item("a.tif", ".", ("a.tif",)), Copy(Path("log")), ReadOptions(), workplace)
+    job = Job(Source("a.tif", ".", ("a.tif",)), Copy(Path("log")), ReadOptions(), workplace)
     needed = perform(replace(job, memory=300_000_001)).memory_needed
     assert needed > 300_000_001
     assert not attempts()
@@ -126,19 +127,19 @@ def test_large_jobs_wait_for_room_and_take_the_idle_cores(workplace):
             return 4
 
         def submit(self, job):
-            future, needed = Future(), needs[job.item.name]
+            future, needed = Future(), needs[job.source.name]
             too_large = job.memory and needed > job.memory
             if not too_large:
-                ran[job.item.name] = job.threads, len(dispatcher._running)
+                ran[job.source.name] = job.threads, len(dispatcher._running)
             future.set_result(Outcome(memory_needed=needed if too_large else 0))
             return future
 
-    def prepare(item):
-        return Job(item, None, ReadOptions(), workplace)
+    def prepare(source):
+        return Job(source, None, ReadOptions(), workplace)
 
     dispatcher = Dispatcher(Machine(), lambda name: True, prepare, None)
-    for job, _ in dispatcher.outcomes(Item(name, ".", ()) for name in needs):
-        finished.add(job.item.name)
+    for job, _ in dispatcher.outcomes(Source(name, ".", ()) for name in needs):
+        finished.add(job.source.name)
     assert finished == set(needs)
     assert ran["a"] == (1, 0)
     assert ran["big"] == ran["bigger"] == (4, 0)

@@ -107,7 +107,7 @@ def test_a_move_only_updates_the_record():
     before = dates("out/scans")
     assert run("new/scans").needs == {A: "RECORD", B: "RECORD"}
     assert dates("out/scans") == before
-    assert Records(Path("out")).head(A).item.paths == [str(Path("new", A).resolve())]
+    assert Records(Path("out")).head(A).source.path_strings == [str(Path("new", A).resolve())]
     save(f"new/{A}", 9)
     assert run("new/scans").done == [A]
 
@@ -240,8 +240,8 @@ def test_commands_share_a_folder():
     class Other(Copy):
         kind = Kind("other", (".other",), {"other.csv": "image,status,message"})
 
-        def run(self, work):
-            for result in super().run(work):
+        def run(self, job, scan):
+            for result in super().run(job, scan):
                 yield type(result)(result.name, {".other": b"o"}, {"other.csv": [{}]})
 
     before = contents()

@@ -37,9 +37,9 @@ def test_any_name_stays_one_cell_of_text(name, cell):
 
 def test_cells():
     class Cells(Copy):
-        def run(self, work):
+        def run(self, job, scan):
             row = {"phi": -1 / 3, "k": None, "status": True, "message": "=cmd()", "pixels": 5}
-            yield Result(work.name, {}, {"summary.csv": [row | {"roi_size": float("nan")}]})
+            yield Result(job.source.name, {}, {"summary.csv": [row | {"roi_size": float("nan")}]})
 
     save("scans/a.tif")
     run(task=Cells)

@@ -5,13 +5,14 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from plic_cli.batch.edits.intake import traced_head
-from plic_cli.batch.fingerprints import Item
+from plic_cli.batch.fingerprints import companion_digest
 from plic_cli.batch.store.corrections_file import Wish, add_wish, covers, drop_wish, spelled
 from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.records import Record, Records
 from plic_cli.batch.tasks.segment import SegmentTask
 from plic_cli.corrections import Correction
 from plic_cli.errors import UsageError
+from plic_cli.formats.files.sources import Source
 from plic_cli.settings import DIRICHLET_METHODS
 from plic_cli.types import ClassSummary
 
@@ -44,8 +45,8 @@ class Target:
         return target
 
     @property
-    def item(self) -> Item:
-        return self.record.head.item._replace(companions=self.record.head.companions)
+    def source(self) -> Source:
+        return self.record.head.source._replace(companions=self.record.head.companions)
 
     def task(self, out: Path) -> SegmentTask:
         return SegmentTask.from_stored(self.record.settings, out)
@@ -109,7 +110,8 @@ class Target:
         ):
             raise UsageError(f"version 0.1 did not note the mask or model of {self.name}; {AGAIN}")
         try:
-            same = head.is_of(self.item) and head.companion_digest == self.item.companion_digest()
+            source = self.source
+            same = head.is_of(source) and head.companion_digest == companion_digest(source)
         except OSError as error:
             raise UsageError(f"{error.filename}: {error.strerror}; {AGAIN}") from error
         if not same:

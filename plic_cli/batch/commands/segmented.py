@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from plic_cli.batch.edits.intake import take_in_all, traced_head
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.run import Batch, Watcher
 from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.kinds import MEASURE, SEGMENT
 from plic_cli.batch.store.records import Entry, Head, Record, Records
 from plic_cli.errors import UsageError
+from plic_cli.formats.files.sources import Source
 
 AGAIN = "; run plic segment again"
 
 
-def segmented(batch: Batch, watcher: Watcher) -> Iterator[Item]:
+def segmented(batch: Batch, watcher: Watcher) -> Iterator[Source]:
     """Each source, with its label files as companions, so that it follows them."""
     out = batch.out.resolve()
     records = Records(out)
@@ -26,23 +26,23 @@ def segmented(batch: Batch, watcher: Watcher) -> Iterator[Item]:
             if store.changed and batch.tables:
                 store.write_tables()
         _forget_orphans(out, batch.force, watcher)
-    return (item_of(out, record) for record in records if records.head(record.head.name))
+    return (source_of(out, record) for record in records if records.head(record.head.name))
 
 
-def item_of(out: Path, record: Record) -> Item:
+def source_of(out: Path, record: Record) -> Source:
     head = record.head
     if head.failure:
-        return head.item._replace(problem=f"it was not segmented: {head.failure}")
+        return head.source._replace(problem=f"it was not segmented: {head.failure}")
     files = [file for entry in record.entries for file in measured_files(entry)]
     if missing := [file for file in files if not (out / file).exists()]:
-        return head.item._replace(problem=f"{missing[0]} is missing{AGAIN}")
+        return head.source._replace(problem=f"{missing[0]} is missing{AGAIN}")
     # The option's name counts in a companion's digest, so other settings of `segment` show too.
     option = f"labels {record.version}"
-    item = head.item._replace(companions=tuple((option, f"{out}/{file}") for file in files))
+    source = head.source._replace(companions=tuple((option, f"{out}/{file}") for file in files))
     try:
-        return item if head.is_of(item) else item._replace(problem=f"it has changed{AGAIN}")
+        return source if head.is_of(source) else source._replace(problem=f"it has changed{AGAIN}")
     except OSError:
-        return item._replace(problem=f"it cannot be read where it was segmented{AGAIN}")
+        return source._replace(problem=f"it cannot be read where it was segmented{AGAIN}")
 
 
 def measured_files(entry: Entry) -> list[str]:

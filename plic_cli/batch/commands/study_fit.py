@@ -6,7 +6,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from plic_cli.batch.fingerprints import Item, key_of
+from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.inputs.pairing import stem_of
 from plic_cli.batch.inputs.probes import Probes
@@ -17,6 +17,7 @@ from plic_cli.batch.store.records import Records
 from plic_cli.batch.tasks.sample import MARKED, SampleTask, evenly_spread, read_sample
 from plic_cli.engine.jit import when_compiling
 from plic_cli.errors import ImageError, RunError, UsageError
+from plic_cli.formats.files.sources import Source
 from plic_cli.methods import study
 from plic_cli.methods.naming import names_of
 from plic_cli.model.model import Model
@@ -37,7 +38,7 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
         batch, out=folder, tables=False, inputs=replace(batch.inputs, optional=("marks",))
     )
     walks = [Walk(start, batch.inputs, Probes()) for start in batch.inputs.starts]
-    found = {item.location: item for walk in walks for item in walk}
+    found = {source.location: source for walk in walks for source in walk}
     unlisted = [error for walk in walks for error in walk.errors]
     for location, cause in unlisted:
         watcher.failed(location, cause)
@@ -50,14 +51,14 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
         *evenly_spread(marked, study.MOST_IMAGES),
     }
     # Names reach no output here, so namesakes from two folders are simply kept apart.
-    items = [
+    sources = [
         found[place]._replace(name=f"{key_of(place)[:8]}/{found[place].name}")
         for place in sorted(places)
     ]
-    run = Run(batch, SampleTask(settings, len(items)), watcher)
-    run.execute(items)
-    heads = [*filter(None, map(Records(folder, SampleTask.kind).head, (i.name for i in items)))]
-    if len(heads) < len(items):
+    run = Run(batch, SampleTask(settings, len(sources)), watcher)
+    run.execute(sources)
+    heads = [*filter(None, map(Records(folder, SampleTask.kind).head, (i.name for i in sources)))]
+    if len(heads) < len(sources):
         raise RunError(f"samples for {path} have vanished; did another fit write the same model?")
     samples, examples = list[Image](), {}
     for output in (output for head in heads for output in head.outputs):
@@ -85,18 +86,18 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
     return model, len(unlisted) + run.tally["failed"]
 
 
-def _marked(found: dict[str, Item], inputs: Inputs, watcher: Watcher) -> list[str]:
+def _marked(found: dict[str, Source], inputs: Inputs, watcher: Watcher) -> list[str]:
     """The places of the sources that have marks. One file that is named for an image is its own."""
     if not (path := inputs.companions.get("marks")):
         return []
     stem = re.sub(r"[._]marks$", "", stem_of(path.name))
-    names = {place: item.name.rpartition("/")[2].lower() for place, item in found.items()}
+    names = {place: source.name.rpartition("/")[2].lower() for place, source in found.items()}
     owners = {place for place, name in names.items() if stem in (name, stem_of(name))}
     for place in found.keys() - owners if owners and path.is_file() else ():
         others = tuple(pair for pair in found[place].companions if pair[0] != "marks")
         found[place] = found[place]._replace(companions=others)
-    marked = sorted(place for place, item in found.items() if "marks" in dict(item.companions))
-    if not marked and not any(item.problem for item in found.values()):
+    marked = sorted(place for place, source in found.items() if "marks" in dict(source.companions))
+    if not marked and not any(source.problem for source in found.values()):
         raise UsageError(f"no file in {path} is named like one of the images")
     for file in inputs.partners["marks"].left_over():
         watcher.tell(f"{file} is named like none of the images, so its marks are not used")

@@ -70,8 +70,8 @@ class Recount:
         """By image, where it is in the source. Empty if that is not to be had as it was."""
         head, read = self._record.head, self._record.read_options
         with suppress(OSError, ImageError):
-            if head.is_of(head.item):
-                whole = open_scan(head.item.source, replace(read, max_memory=self._max_memory))
+            if head.is_of(head.source):
+                whole = open_scan(head.source, replace(read, max_memory=self._max_memory))
                 return {
                     head.name + suffix: (scan, index)
                     for scan in whole.positions()

@@ -1,11 +1,11 @@
-"""Give each item its mask, and the file of each other option that works as --mask does."""
+"""Give each source its mask, and the file of each other option that works as --mask does."""
 
 from contextlib import suppress
 
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs, Start
 from plic_cli.batch.inputs.pairing import UnpairedError
 from plic_cli.errors import ImageError
+from plic_cli.formats.files.sources import Source
 
 
 class Companions:
@@ -14,18 +14,18 @@ class Companions:
         # A file named under --root drops the top folder, as it would if that were the INPUT.
         self._prefix = start.prefix.partition("/")[0] + "/" if start.files else start.prefix
 
-    def pair(self, item: Item) -> Item:
-        """The item with its companions, or with the problem that one is missing."""
+    def pair(self, source: Source) -> Source:
+        """The source with its companions, or with the problem that one is missing."""
         if not self._given:
-            return item
-        short, is_series = item.name.removeprefix(self._prefix), len(item.files) > 1
+            return source
+        short, is_series = source.name.removeprefix(self._prefix), len(source.files) > 1
         pairs = []
         try:
             for option, partners in self._given.items():
                 with suppress(*[UnpairedError] * (option in self._optional)):
-                    pairs.append((option, str(partners.of(item.name, short, is_series))))
+                    pairs.append((option, str(partners.of(source.name, short, is_series))))
         except ImageError as error:
-            return item._replace(problem=str(error))
+            return source._replace(problem=str(error))
         except OSError as error:
-            return item._replace(problem=f"{error.filename} cannot be listed: {error.strerror}")
-        return item._replace(companions=tuple(pairs))
+            return source._replace(problem=f"{error.filename} cannot be listed: {error.strerror}")
+        return source._replace(companions=tuple(pairs))

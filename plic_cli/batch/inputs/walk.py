@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs, Start
 from plic_cli.batch.inputs.companions import Companions
 from plic_cli.batch.inputs.pairing import ENDINGS
@@ -69,7 +68,7 @@ def check_groups(inputs: Inputs, walks: "Sequence[Walk]") -> None:
 
 
 class Walk:
-    """The items under one start. It goes on past a folder that it cannot read."""
+    """The sources under one start. It goes on past a folder that it cannot read."""
 
     def __init__(self, start: Start, inputs: Inputs, probes: Probes) -> None:
         self.start = start
@@ -84,11 +83,13 @@ class Walk:
         self._companions = Companions(inputs, start)
         self._helpers = {path.resolve() for path in inputs.companions.values()}
 
-    def __iter__(self) -> Iterator[Item]:
+    def __iter__(self) -> Iterator[Source]:
         start = self.start
         if start.files:
             files = [start.folder / name for name in start.files if not self._excluded(name)]
-            yield from self._items(str(start.folder), "", find_sources(files, named_outright=True))
+            yield from self._selected(
+                str(start.folder), "", find_sources(files, named_outright=True)
+            )
             return
         # Links come last, so that a folder which is also linked to keeps its real name.
         pending = deque([(str(start.folder), "")])
@@ -101,16 +102,16 @@ class Walk:
                 continue
             if listing is None:
                 parent, name = folder.rsplit("/", 1)
-                item = Item((start.prefix + below).rstrip("/") or name, parent, (name,))
-                item = item if is_zarr(as_path(folder)) else item._replace(problem=NO_ZARR)
+                source = Source((start.prefix + below).rstrip("/") or name, parent, (name,))
+                source = source if is_zarr(as_path(folder)) else source._replace(problem=NO_ZARR)
                 if not below or self._is_included(below.rstrip("/")):
-                    yield self._companions.pair(item)
+                    yield self._companions.pair(source)
                 continue
             files, folders, links = listing
             pending.extendleft((f"{folder}/{n}", f"{below}{n}/") for n in sorted(folders)[::-1])
             pending.extend((f"{folder}/{n}", f"{below}{n}/") for n in sorted(links))
             with self._probes.of(folder) as probe:
-                yield from self._items(folder, below, find_sources(files, probe=probe))
+                yield from self._selected(folder, below, find_sources(files, probe=probe))
 
     def _list(self, folder: str, below: str) -> Listing | None:
         """None for a folder that is one image."""
@@ -155,7 +156,8 @@ class Walk:
         is_result = in_results and name.endswith(OUTPUT_SUFFIXES)
         return name.startswith(".") or is_result or self._excluded(below + name)
 
-    def _items(self, folder: str, below: str, sources: list[Source]) -> Iterator[Item]:
+    def _selected(self, folder: str, below: str, sources: list[Source]) -> Iterator[Source]:
+        """One folder's sources that the globs let through: grouped, named in full, and paired."""
         sources = [
             source
             for source in sources
@@ -171,8 +173,7 @@ class Walk:
             self.pattern = suggest([source.name for source in sources[:LOOKED_AT]])
         for source in sources:
             name = (self.start.prefix + below + source.name).rstrip("/") or as_path(folder).name
-            files = tuple([_from(folder, path) for path in source.paths])
-            yield self._companions.pair(Item(name, folder, files, problem=source.problem))
+            yield self._companions.pair(source._replace(name=name))
 
     def _is_included(self, path: str) -> bool:
         return not self._include or self._include.match(self.start.prefix, path)
@@ -182,15 +183,7 @@ class Walk:
 
 
 def _names(source: Source) -> tuple[str, ...]:
-    return source.name, *(path.name for path in source.paths)
-
-
-def _from(folder: str, path: Path) -> str:
-    """A header may name a file in another folder."""
-    text = str(path)
-    if text.startswith(f"{folder}/"):
-        return text[len(folder) + 1 :]
-    return os.path.relpath(text, folder if is_address(folder) else os.path.realpath(folder))
+    return source.name, *(file.rpartition("/")[2] for file in source.files)
 
 
 class _Globs(list[re.Pattern[str]]):

@@ -30,6 +30,7 @@ _reopened: dict[tuple[Path, Path], Scan] = {}
 @dataclass(frozen=True)
 class PartRunner:
     name: str
+    out: Path
     folder: Path
     """It outlives a stopped run, and is named for all that decides the results."""
     staging: Path
@@ -90,7 +91,7 @@ class _Parted:
     def each(
         self, step: str, work: Callable[[Window], Arrays], parts: Sequence[Window]
     ) -> Sequence[Arrays]:
-        runner, out = self._runner, self._runner.staging.parents[2]
+        runner, out = self._runner, self._runner.out
         self._way = key_of(f"{self._way} {step} {self.part_pixels} {len(parts)}")
         saved = SavedParts(runner.folder / self._way, len(parts), self._is_x_first)
         with writing_to(out):

@@ -4,25 +4,27 @@ import math
 import sys
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
-from plic_cli.batch.fingerprints import key_of, stamp
+from plic_cli.batch.fingerprints import companion_stamp, key_of, stamp
 from plic_cli.batch.parts import budget
 from plic_cli.batch.parts.runner import PartRunner, fresh_folder, in_threads
 from plic_cli.batch.store.folder import parts_folder, writing_to
+from plic_cli.batch.task import Job
 from plic_cli.formats.memory import available_memory, require_memory
 from plic_cli.formats.scan import Frame, Scan
 
-if TYPE_CHECKING:
-    from plic_cli.batch.workers.worker import Job
 
-
-def in_parts(job: "Job", demand: budget.Demand) -> tuple[Scan, PartRunner]:
+def in_parts(job: Job, demand: budget.Demand) -> tuple[Scan, PartRunner]:
     """Compressed streams are unpacked first. An image that fits neither way is refused."""
-    item, out, given = job.item, job.staging.parents[2], job.memory or job.read.max_memory
-    causes = stamp(item.paths), item.companion_stamp(), job.task.settings(), job.read.as_settings()
+    source, out, given = job.source, job.out, job.memory or job.read.max_memory
+    causes = (
+        stamp(source.path_strings),
+        companion_stamp(source),
+        job.task.settings(),
+        job.read.as_settings(),
+    )
     with writing_to(out):
-        own = parts_folder(out, job.task.kind, item.name)
+        own = parts_folder(out, job.task.kind, source.name)
         folder = fresh_folder(own, key_of(repr((job.algorithm, *causes))))
     reopen = partial(job.open, replace(job.read, max_memory=sys.maxsize, scratch=folder))
     scan, threads, limit = reopen(), job.threads, given or available_memory()
@@ -35,10 +37,10 @@ def in_parts(job: "Job", demand: budget.Demand) -> tuple[Scan, PartRunner]:
         else:
             require_memory(job.memory_for(frame), given)
     spread = job.spread or partial(in_threads, threads)
-    return scan, PartRunner(item.name, folder, job.staging, reopen, spread, pixels)
+    return scan, PartRunner(source.name, out, folder, job.staging, reopen, spread, pixels)
 
 
-def _part_pixels(job: "Job", demand: budget.Demand, limit: int, frame: Frame) -> int:
+def _part_pixels(job: Job, demand: budget.Demand, limit: int, frame: Frame) -> int:
     """0 for a frame that is better taken whole, or has to be."""
     whole = job.memory_for(frame)
     is_called_for = whole > limit or math.prod(frame.shape) > budget.LARGE

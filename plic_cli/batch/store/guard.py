@@ -3,11 +3,11 @@
 import os
 from pathlib import Path
 
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.inputs.arguments import Inputs
 from plic_cli.batch.inputs.walk import OUTPUT_SUFFIXES, is_marked
 from plic_cli.batch.store.kinds import KINDS, REPORT_INDEX, Kind
 from plic_cli.errors import UsageError
+from plic_cli.formats.files.sources import Source
 
 TOP_NAMES = (*(table for kind in KINDS for table in kind.tables), REPORT_INDEX)
 
@@ -36,9 +36,9 @@ def check_out(out: Path, inputs: Inputs) -> None:
                          "choose another -o")  # fmt: skip
 
 
-def check_companions(item: Item, out: Path, kind: Kind) -> None:
+def check_companions(source: Source, out: Path, kind: Kind) -> None:
     """Raise UsageError if the run could replace or delete a file that it reads."""
-    for option, path in item.companions:
+    for option, path in source.companions:
         real = os.path.realpath(path)
         if real.startswith(f"{out}/") and real.endswith(kind.suffixes):
             raise UsageError(f"--{option} {real} is a result that this run could replace; "

@@ -14,11 +14,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from plic_cli.batch.fingerprints import Item, digest, key_of, stamp
+from plic_cli.batch.fingerprints import digest, key_of, stamp
 from plic_cli.batch.store.kinds import OWN_FOLDER, SEGMENT, Kind
 from plic_cli.batch.store.text import as_path_cell
 from plic_cli.batch.store.traces import Trace
 from plic_cli.batch.task import Row
+from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
 
 FORMAT = 2
@@ -47,28 +48,28 @@ class Head(NamedTuple):
     traces: Mapping[str, Trace] = {}
     """For each output, and for each edited file that once was one."""
     companions: tuple[tuple[str, str], ...] = ()
-    """As in its item. Format 1 has none."""
+    """As in its source. Format 1 has none."""
     failed_frames: Mapping[str, str] = {}
     """By name, why some of its images have no entry, though the others have."""
     kept: Sequence[str] = ()
     """What an earlier run made of those images, from the same content."""
 
     @property
-    def item(self) -> Item:
-        return Item(self.name, self.folder, tuple(self.files))
+    def source(self) -> Source:
+        return Source(self.name, self.folder, tuple(self.files))
 
     @property
     def edited(self) -> list[str]:
         """The files that a person had changed when they were last looked at."""
         return [output for output, trace in self.traces.items() if trace.edited]
 
-    def is_of(self, item: Item) -> bool:
-        """Whether the item's files have the content that the results were made from.
+    def is_of(self, source: Source) -> bool:
+        """Whether the source's files have the content that the results were made from.
 
         They are read only if a place or a date differs. Raises OSError if they cannot be.
         """
-        paths = item.paths
-        untouched = (self.folder, self.stamp) == (item.folder, stamp(paths))
+        paths = source.path_strings
+        untouched = (self.folder, self.stamp) == (source.folder, stamp(paths))
         return untouched or self.digest == digest(paths)
 
 

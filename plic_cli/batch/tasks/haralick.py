@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.store.kinds import TEXTURE
-from plic_cli.batch.task import Result, Row, Task, Work
+from plic_cli.batch.task import Job, Result, Row, Task
 from plic_cli.batch.tasks.quantize import level_rows, levels_of
 from plic_cli.batch.tasks.segment import load_model, segment_scan
 from plic_cli.errors import ImageError
@@ -48,29 +48,29 @@ class TextureTask(Task):
     def check(self) -> None:
         load_model(self.model)
 
-    def run(self, work: Work) -> Iterator[Result]:
-        for scan in work.scan.positions():
-            yield from self._position(scan, work)
+    def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
+        for position in scan.positions():
+            yield from self._position(job, position)
 
-    def _position(self, scan: "Scan", work: Work) -> Iterator[Result]:
+    def _position(self, job: Job, scan: "Scan") -> Iterator[Result]:
         from plic_cli.formats.layers.region_maps import read_regions
 
         names: Sequence[object] = ["roi" if self.segmentation.roi else "all"]
         maps: Iterable[Array | None] = repeat(None)
         segmented: Iterable[Segmentation | ImageError | None] = repeat(None)
-        if "regions" in work.companions:
-            names, maps = read_regions(work.companions["regions"], scan)
+        if "regions" in job.companions:
+            names, maps = read_regions(job.companions["regions"], scan)
         if self.model or self.segmentation.roi:
-            segmented = segment_scan(scan.images, self.segmentation, self.model, work.threads)
+            segmented = segment_scan(scan.images, self.segmentation, self.model, job.threads)
         for index, (suffix, found, regions) in enumerate(
             zip(scan.suffixes, segmented, maps, strict=False)
         ):
             try:
                 if isinstance(found, ImageError):
                     raise found
-                yield self._frame(work.name + suffix, scan, index, found, regions, names)
+                yield self._frame(job.source.name + suffix, scan, index, found, regions, names)
             except ImageError as error:
-                yield Result(work.name + suffix, {}, {}, str(error))
+                yield Result(job.source.name + suffix, {}, {}, str(error))
 
     def _frame(
         self,

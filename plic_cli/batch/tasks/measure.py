@@ -7,18 +7,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
-from plic_cli.batch.fingerprints import Item
 from plic_cli.batch.store.folder import writing_to
 from plic_cli.batch.store.kinds import MEASURE
 from plic_cli.batch.store.records import Entry, Record, Records
-from plic_cli.batch.task import Result, Task, Work
+from plic_cli.batch.task import Job, Result, Task
 from plic_cli.errors import ImageError
+from plic_cli.formats.files.sources import Source
 from plic_cli.formats.memory import ANATOMY_BYTES, PROCESS_BYTES
 from plic_cli.formats.read_options import ReadOptions
 from plic_cli.settings import Measures
 
 if TYPE_CHECKING:
-    from plic_cli.formats.scan import Frame
+    from plic_cli.formats.scan import Frame, Scan
 
 SLAB_BYTES = 40
 """For each pixel of a slab, beside the copies of its values."""
@@ -43,8 +43,8 @@ class MeasureTask(Task):
         given = asdict(self.measures).items()
         return {name: list(v) if isinstance(v, tuple) else v for name, v in given if v}
 
-    def for_item(self, item: Item, read: ReadOptions) -> tuple[Task, ReadOptions]:
-        record = self._record(item.name)
+    def for_source(self, source: Source, read: ReadOptions) -> tuple[Task, ReadOptions]:
+        record = self._record(source.name)
         task = replace(self, lungs=record.settings["roi"] == "lung")
         return task, replace(record.read_options, max_memory=read.max_memory)
 
@@ -65,24 +65,24 @@ class MeasureTask(Task):
         whole += self.lungs * pixels * (ANATOMY_BYTES + 2 * channels * raster.itemsize)
         return PROCESS_BYTES + held_bytes(frame) + whole + max(slab, tile)
 
-    def run(self, work: Work) -> Iterator[Result]:
+    def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
         from plic_cli.formats.slab_reader import seekable
 
-        record = self._record(work.name)
+        record = self._record(job.source.name)
         entries, edited = {entry.name: entry for entry in record.entries}, {*record.head.edited}
-        for scan in work.scan.positions():
-            with TemporaryDirectory(dir=work.scratch) as unpacked:
-                raster = seekable(scan.frames[0], Path(unpacked)).raster
-                for frame in scan.frames:
-                    name = work.name + frame.suffix
+        for position in scan.positions():
+            with TemporaryDirectory(dir=job.staging) as unpacked:
+                raster = seekable(position.frames[0], Path(unpacked)).raster
+                for frame in position.frames:
+                    name = job.source.name + frame.suffix
                     if cause := record.head.failed_frames.get(name):
                         yield Result(name, {}, {}, f"it was not segmented: {cause}")
                         continue
                     entry = entries[name]
-                    notes = [*scan.notes, *[EDITED] * bool(edited.intersection(entry.files))]
-                    with TemporaryDirectory(dir=work.scratch) as scratch:
+                    notes = [*position.notes, *[EDITED] * bool(edited.intersection(entry.files))]
+                    with TemporaryDirectory(dir=job.staging) as scratch:
                         own = replace(frame, raster=raster)
-                        yield self._result(work.name, entry, own, notes, Path(scratch))
+                        yield self._result(job.source.name, entry, own, notes, Path(scratch))
 
     def _result(
         self, source: str, entry: Entry, frame: "Frame", notes: list[str], scratch: Path

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from plic_cli.batch.store.kinds import QUANTIZE
-from plic_cli.batch.task import Result, Row, Task, Work
+from plic_cli.batch.task import Job, Result, Row, Task
 from plic_cli.settings import Levels
 
 if TYPE_CHECKING:
@@ -24,14 +24,14 @@ class QuantizeTask(Task):
     def settings(self) -> dict[str, Any]:
         return asdict(self.levels)
 
-    def run(self, work: Work) -> Iterator[Result]:
+    def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
         from plic_cli.formats.output.palette import palette_file
         from plic_cli.quantize.levels import psnr
 
-        for image, suffix in zip(work.scan.images, work.scan.suffixes, strict=True):
+        for image, suffix in zip(scan.images, scan.suffixes, strict=True):
             result = levels_of(image, self.levels, is_frame=bool(suffix))
             ending, content = palette_file(image, result)
-            name, file = work.name + suffix, f".quantized.{ending}"
+            name, file = job.source.name + suffix, f".quantized.{ending}"
             summary = {
                 "status": "ok",
                 "k": result.k,
@@ -40,11 +40,11 @@ class QuantizeTask(Task):
                 "capped": bool(result.notes),
                 "file": name + file,
                 "pixels": sum(level.pixels for level in result.classes),
-                "message": "; ".join((*work.scan.notes, *result.notes)),
+                "message": "; ".join((*scan.notes, *result.notes)),
             }
             rows = {
                 "quantize.csv": [summary],
-                "quantize-levels.csv": level_rows(work.scan, result),
+                "quantize-levels.csv": level_rows(scan, result),
                 "quantize-plic.csv": [asdict(score) for score in result.table],
             }
             yield Result(name, {file: content}, rows)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.kinds import Kind
-from plic_cli.batch.task import Result, Task, Work
+from plic_cli.batch.task import Job, Result, Task
 from plic_cli.batch.tasks.segment import steered_scan
 from plic_cli.errors import ImageError
 from plic_cli.settings import Settings
@@ -39,19 +39,19 @@ class SampleTask(Task):
     def with_companions(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
         return steered_scan(scan, companions, self.segmentation)
 
-    def run(self, work: Work) -> Iterator[Result]:
+    def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
         from plic_cli.formats.scan import Scan
         from plic_cli.methods import inputs, study
         from plic_cli.pipeline import confined
 
-        scan, errors = work.scan, []
+        errors = []
         frames = evenly_spread(range(len(scan.images)), max(1, study.MOST_IMAGES // self.sources))
         if len(frames) < len(scan.frames):
             marked = (i for i, f in enumerate(scan.frames) if f.marks and f.marks(None).any())
             frames = sorted({*frames, *evenly_spread([*marked], study.MOST_IMAGES)})
         for index in frames:
-            (image,) = work.images(Scan([scan.frames[index]]))
-            image = confined(image, self.segmentation, work.threads)[0]
+            (image,) = job.images(Scan([scan.frames[index]]))
+            image = confined(image, self.segmentation, job.threads)[0]
             if self.segmentation.within and inputs.is_scant(image):  # such as a slice without lung
                 continue
             try:
@@ -61,7 +61,7 @@ class SampleTask(Task):
             else:
                 parts = {SAMPLE: sample, MARKED: study.marked_sample(image, self.segmentation)}
                 files = {suffix: _encode(part) for suffix, part in parts.items() if part}
-                yield Result(work.name + scan.suffixes[index], files, {})
+                yield Result(job.source.name + scan.suffixes[index], files, {})
         if len(errors) == len(frames):
             raise errors[0]
 

@@ -10,7 +10,7 @@ from plic_cli.batch.fingerprints import key_of
 from plic_cli.batch.parts.budget import Demand
 from plic_cli.batch.store.corrections_file import Wish, covers, read_wishes, spelled
 from plic_cli.batch.store.kinds import SEGMENT
-from plic_cli.batch.task import Result, Row, Task, Work
+from plic_cli.batch.task import Job, Result, Row, Task
 from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError, UsageError
 from plic_cli.formats.memory import extra_bytes
@@ -88,39 +88,43 @@ class SegmentTask(Task):
     def with_companions(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
         return steered_scan(scan, companions, self.segmentation)
 
-    def run(self, work: Work) -> Iterator[Result]:
+    def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
+        for position in scan.positions():
+            yield from self._position(job, position)
+
+    def _position(self, job: Job, scan: "Scan") -> Iterator[Result]:
         from plic_cli.formats.output.results import result_files
 
-        for scan in work.scan.positions():
-            wishes = [
-                w for w in self._wishes(work.name) if covers(w.image, work.name, scan.suffixes[0])
-            ]
-            corrections = [wish.correction for wish in wishes]
-            images = work.images(scan)
-            results = segment_scan(images, self.segmentation, self.model, work.threads, corrections)
-            for index, result in enumerate(results):
-                name = work.name + scan.suffixes[index]
-                if isinstance(result, ImageError):
-                    yield Result(name, {}, {}, str(result))
-                    continue
-                files = result_files(
-                    scan,
-                    index,
-                    result,
-                    tif=self.tif,
-                    preview=self.preview,
-                    exports=self.exports,
-                    glance=_glance(images, index, result),
-                )
-                size, unit = scan.frames[index].pixel_size
-                summary = self._summary(scan, result, size, unit)
-                summary["correction"] = "; ".join(map(str, corrections))
-                rows = {
-                    "summary.csv": [summary | {"labels": name + next(iter(files))}],
-                    "plic.csv": [dict(vars(score)) for score in result.table],
-                    "classes.csv": list(_class_rows(scan, result, size, unit)),
-                }
-                yield Result(name, files, rows)
+        source, images = job.source.name, job.images(scan)
+        corrections = [
+            wish.correction
+            for wish in self._wishes(source)
+            if covers(wish.image, source, scan.suffixes[0])
+        ]
+        results = segment_scan(images, self.segmentation, self.model, job.threads, corrections)
+        for index, (suffix, result) in enumerate(zip(scan.suffixes, results, strict=False)):
+            name = source + suffix
+            if isinstance(result, ImageError):
+                yield Result(name, {}, {}, str(result))
+                continue
+            files = result_files(
+                scan,
+                index,
+                result,
+                tif=self.tif,
+                preview=self.preview,
+                exports=self.exports,
+                glance=_glance(images, index, result),
+            )
+            size, unit = scan.frames[index].pixel_size
+            summary = self._summary(scan, result, size, unit)
+            summary["correction"] = "; ".join(map(str, corrections))
+            rows = {
+                "summary.csv": [summary | {"labels": name + next(iter(files))}],
+                "plic.csv": [dict(vars(score)) for score in result.table],
+                "classes.csv": list(_class_rows(scan, result, size, unit)),
+            }
+            yield Result(name, files, rows)
 
     def _wishes(self, name: str) -> list[Wish]:
         wishes = read_wishes(self.out) if self.out else {}

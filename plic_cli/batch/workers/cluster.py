@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from plic_cli.batch.workers.worker import Job, Outcome, perform
+from plic_cli.batch.task import Job
+from plic_cli.batch.workers.worker import Outcome, perform
 from plic_cli.errors import ImageError, RunError, UsageError
 
 CONNECT_SECONDS = 10

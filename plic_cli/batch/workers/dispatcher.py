@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 
-from plic_cli.batch.fingerprints import Item
+from plic_cli.batch.task import Job
 from plic_cli.batch.workers.executors import Executor
-from plic_cli.batch.workers.worker import Job, Outcome
+from plic_cli.batch.workers.worker import Outcome
+from plic_cli.formats.files.sources import Source
 
 POLL_SECONDS = 0.1
 """How often to look again at sources that other runs hold."""
@@ -21,20 +22,20 @@ class Dispatcher:
         self,
         executor: Executor,
         claim: Callable[[str], bool],
-        prepare: Callable[[Item], Job | None],
+        prepare: Callable[[Source], Job | None],
         on_compiling: Callable[[], None],
     ) -> None:
-        """`prepare` is given a claimed item, and returns None if it turns out to need no job."""
+        """`prepare` is given a claimed source, and returns None if it turns out to need no job."""
         self._executor, self._claim, self._prepare = executor, claim, prepare
         self._on_compiling = on_compiling
-        self._queue: deque[Item] = deque()
-        self._held_elsewhere: list[Item] = []
+        self._queue: deque[Source] = deque()
+        self._held_elsewhere: list[Source] = []
         self._large: deque[tuple[Job, int]] = deque()
         self._running: dict[Future[Outcome], tuple[Job, int]] = {}
 
-    def outcomes(self, items: Iterable[Item]) -> Iterator[tuple[Job, Outcome]]:
+    def outcomes(self, sources: Iterable[Source]) -> Iterator[tuple[Job, Outcome]]:
         """In the order in which they finish."""
-        self._queue.extend(items)
+        self._queue.extend(sources)
         self._fill()
         while self._running or self._held_elsewhere:
             finished = list(self._finished())
@@ -66,9 +67,9 @@ class Dispatcher:
                 return
             if self._large:
                 self._start(self._large.popleft()[0], needed, None, memory // needed)
-            elif not self._claim((item := self._queue.popleft()).name):
-                self._held_elsewhere.append(item)
-            elif job := self._prepare(item):
+            elif not self._claim((source := self._queue.popleft()).name):
+                self._held_elsewhere.append(source)
+            elif job := self._prepare(source):
                 self._start(job, share, share or None, slots)
 
     def _start(self, job: Job, reserved: int, limit: int | None, most_at_once: int) -> None:

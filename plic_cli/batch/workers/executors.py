@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from plic_cli.batch.workers.worker import Job, Outcome, perform
+from plic_cli.batch.task import Job
+from plic_cli.batch.workers.worker import Outcome, perform
 from plic_cli.errors import UsageError
 from plic_cli.formats import control_groups
 from plic_cli.formats.memory import PROCESS_BYTES, TRIFLING_BYTES, available_memory

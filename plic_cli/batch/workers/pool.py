@@ -12,7 +12,8 @@ from importlib import import_module
 from queue import Empty, LifoQueue
 from typing import Self
 
-from plic_cli.batch.workers.worker import Job, Outcome, perform, watch_compiler
+from plic_cli.batch.task import Job
+from plic_cli.batch.workers.worker import Outcome, perform, watch_compiler
 from plic_cli.errors import RunError
 
 COMPILE_SECONDS = 120

@@ -10,60 +10,24 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from plic_cli.batch.fingerprints import Item, digest
+from plic_cli.batch.fingerprints import companion_digest, digest
 from plic_cli.batch.parts import budget
 from plic_cli.batch.store.folder import remove, writing_to
 from plic_cli.batch.store.records import Entry
-from plic_cli.batch.task import Task, Work
+from plic_cli.batch.task import Job
 from plic_cli.errors import ImageError, PlicError, RunError
 from plic_cli.formats.files.addresses import forget, is_address
-from plic_cli.formats.memory import PROCESS_BYTES, available_memory, require_memory
+from plic_cli.formats.memory import available_memory, require_memory
 from plic_cli.formats.output.contents import save
-from plic_cli.formats.read_options import ReadOptions
 from plic_cli.settings import ALGORITHM
 
 if TYPE_CHECKING:
-    from plic_cli.batch.parts.runner import Spread
-    from plic_cli.formats.scan import Frame, Scan
+    from plic_cli.formats.scan import Scan
 
 IN_PARTS = {"mask", "marks", "priors"}
 """The companions that can be read a window at a time."""
 _on_compiling: list[Callable[[], None]] = []
 """One for each job under way in this process."""
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that a worker needs to know."""
-
-    item: Item
-    task: Task
-    read: ReadOptions
-    staging: Path
-    threads: int = 1
-    memory: int | None = None
-    """The bytes set aside for it, if it shares the machine. Needing more, it is handed back."""
-    algorithm: int = field(default_factory=lambda: ALGORITHM)
-    spread: "Spread | None" = None
-    """How to have a large image's parts done elsewhere. Otherwise the threads do them."""
-
-    def open(self, read: ReadOptions) -> "Scan":
-        from plic_cli.formats.opening import open_scan
-
-        masks = (dict(self.item.companions).get(option) for option in ("mask", "edges"))
-        scan = open_scan(self.item.source, read, *(Path(path) if path else None for path in masks))
-        return self.task.with_companions(
-            scan, {key: Path(path) for key, path in self.item.companions}
-        )
-
-    def memory_for(self, frame: "Frame") -> int:
-        """The bytes that the task needs for one whole image."""
-        return max(self.task.memory(frame, self.threads), PROCESS_BYTES + frame.mask_bytes)
-
-    @property
-    def compiling(self) -> Path:
-        """A file that exists once a job of this run compiles, which holds up the others too."""
-        return self.staging / "compiling"
 
 
 @dataclass(frozen=True)
@@ -132,50 +96,49 @@ def _note_compiling() -> None:
 
 
 def _attempt(job: Job, staged: list[str]) -> Outcome:
-    item = job.item
+    source = job.source
     # An object's version is noted before it is read, so a change meanwhile makes the result stale.
-    version = is_address(item.folder) and digest(item.paths)
+    version = is_address(source.folder) and digest(source.path_strings)
     stem, entries = f"{job.staging}/{os.urandom(8).hex()}", []
     failed = {}
-    for result in job.task.run(_opened(job)):
+    job, scan = _opened(job)
+    for result in job.task.run(job, scan):
         if result.failure:
             failed[result.name] = result.failure
             continue
         for content in result.files.values():
             staged.append(f"{stem}.{len(staged)}")
-            with writing_to(job.staging.parents[2]):
+            with writing_to(job.out):
                 save(content, Path(staged[-1]))
         files = [result.name + suffix for suffix in result.files]
         entries.append(Entry(result.name, files, dict(result.rows)))
     if failed and not entries:
         return Outcome(failure=next(iter(failed.values())))
-    digests = version or digest(item.paths), item.companion_digest()
+    digests = version or digest(source.path_strings), companion_digest(source)
     return Outcome(entries, staged, *digests, failed_frames=failed)
 
 
-def _opened(job: Job) -> Work:
+def _opened(job: Job) -> tuple[Job, "Scan"]:
     """The source, whole or in parts, unless it cannot fit in memory either way."""
-    companions = {option: Path(path) for option, path in job.item.companions}
     limit = job.memory or job.read.max_memory
-    demand = job.task.demand(job.item.name) if companions.keys() <= IN_PARTS else None
+    demand = job.task.demand(job.source.name) if job.companions.keys() <= IN_PARTS else None
     scan = job.open(
         replace(job.read, max_memory=sys.maxsize if job.task.streams or demand else limit)
     )
-    work, peak = Work(job.item.name, scan, companions, job.threads, job.staging), _peak(job, scan)
     is_large = max(math.prod(frame.shape) for frame in scan.one_per_raster) > budget.LARGE
     try:
-        require_memory(peak, limit)
+        require_memory(_peak(job, scan), limit)
     except ImageError:
         # One that needs more than its share comes back when it can have all.
         if job.memory or not demand or (limit or available_memory()) < budget.SHARED_BYTES:
             raise
         is_large = True
     if not (demand and is_large):
-        return work
+        return job, scan
     from plic_cli.batch.parts.splitting import in_parts
 
     scan, runner = in_parts(job, demand)
-    return replace(work, scan=scan, images=runner.images)
+    return replace(job, runner=runner), scan
 
 
 def _peak(job: Job, scan: "Scan") -> int:
@@ -189,7 +152,7 @@ def _memory_needed(job: Job) -> int:
     needs = [0]
     with suppress(PlicError, OSError):
         unlimited = replace(job.read, max_memory=sys.maxsize)
-        needs.append(_peak(job, open_scan(job.item.source, unlimited)))
-        companions = () if job.task.streams else job.item.companions
+        needs.append(_peak(job, open_scan(job.source, unlimited)))
+        companions = () if job.task.streams else job.source.companions
         needs += [estimate_memory(source_at(Path(path))) for _, path in companions]
     return max(needs)

@@ -57,12 +57,13 @@ class Pattern:
         paths: dict[str, list[Path]] = defaultdict(list)
         found: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
         for source in sources:
-            members = {path: at for path in source.paths if (at := self.fields(path.name))}
+            files = source.paths
+            members = {path: at for path in files if (at := self.fields(path.name))}
             if not members:
                 others.append(source)
             for path, fields in members.items():
                 image = fields.get("image", "")
-                paths[image] += [path, *(p for p in source.paths if p not in members)]
+                paths[image] += [path, *(p for p in files if p not in members)]
                 found[image][fields.get("c", "").casefold()] = fields
         usual = {c: fields.get("c", "") for each in found.values() for c, fields in each.items()}
         for image, own in found.items():
@@ -70,7 +71,7 @@ class Pattern:
             some = next(iter(own.values()))
             names = ", ".join(self.name(some | {"c": c}) for c in absent)
             problem = f"it lacks {names}, unlike other images here; see --channels" * bool(absent)
-            others.append(Source(tuple(dict.fromkeys(paths[image])), image, problem))
+            others.append(Source.of(tuple(dict.fromkeys(paths[image])), image, problem))
         return sorted(others, key=lambda source: source.name)
 
 

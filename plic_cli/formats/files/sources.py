@@ -1,14 +1,15 @@
 """Sort a folder's files into images, sets of files that make one image, and clutter."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
 from plic_cli.errors import ImageError
+from plic_cli.formats.files.addresses import as_path, is_address
 from plic_cli.formats.files.side_files import SIDE_SUFFIXES, side_names
 
 PICTURE_SUFFIXES = (
@@ -57,15 +58,44 @@ SAME_DIRECTION = 1e-3
 """Scanners round direction cosines differently from slice to slice, far below this."""
 
 
-@dataclass(frozen=True)
-class Source:
-    """One file and then its side files, or the files of a series, a set or a group."""
+class Source(NamedTuple):
+    """What is read as one: a file with its side files, or the files of a series, set or group.
 
-    paths: tuple[Path, ...]
+    Paths are kept as text, since a run may hold a million, and a Path costs more than a stat.
+    """
+
     name: str
-    """The last part of the image's name. If it is empty, the image goes by its folder's."""
+    """What its results are called. `find_sources` gives the last part, and the walk adds the
+    folders. If it is empty, the source goes by its folder's name."""
+    folder: str
+    files: tuple[str, ...]
+    """Paths from the folder. The first is the file that a reader opens."""
+    companions: tuple[tuple[str, str], ...] = ()
+    """Pairs of an option, such as "mask", and its file or series folder for this source."""
     problem: str = ""
-    """Why it cannot be read, where its folder shows that."""
+    """Why it cannot be done, where that is known before it is opened."""
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], name: str, problem: str = "") -> "Source":
+        """The source of these files, whose folder is that of the first."""
+        folder, slash, first = str(paths[0]).rpartition("/")
+        folder = folder or slash or "."
+        return cls(name, folder, (first, *[_from(folder, p) for p in paths[1:]]), (), problem)
+
+    @property
+    def path_strings(self) -> list[str]:
+        return [f"{self.folder}/{file}" for file in self.files]
+
+    @property
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(map(as_path, self.path_strings))
+
+    @property
+    def location(self) -> str:
+        """Where to look for it, in a message."""
+        last = self.files[0] if len(self.files) == 1 else self.name.rpartition("/")[2]
+        folder = as_path(self.folder)
+        return str(folder if len(self.files) > 1 and last == folder.name else folder / last)
 
 
 class Probe(NamedTuple):
@@ -151,13 +181,13 @@ def find_sources(
             sources.append(with_side_files(path))
         elif found.role == "image":
             listed = by_name.__contains__
-            sources.append(with_side_files(path, listed) if has_sides else Source((path,), name))
+            sources.append(with_side_files(path, listed) if has_sides else Source.of((path,), name))
         elif found.role == "unknown":
             unknown.append(path)
     sources = [source for source in sources if not parts or source.paths[0] not in parts]
     # A slice that is cut within its preamble has only its name to show what it was.
     numbered = {_pattern(path) for members in sets.values() for path, _ in members}
-    sources += [Source((path,), path.name) for path in unknown if _pattern(path) in numbered]
+    sources += [Source.of((path,), path.name) for path in unknown if _pattern(path) in numbered]
     for members in sets.values():
         sources += _split_by_layout(members)
     return sorted(sources, key=lambda source: source.name)
@@ -188,16 +218,24 @@ def source_at(path: Path) -> Source:
 def _with_data_files(path: Path, found: Probe) -> Source:
     """One that is absent is named when the image is read."""
     parts = (path.parent / name for name in found.needs.splitlines() if not name.startswith("/vsi"))
-    return Source((path, *(part for part in parts if part.is_file())), path.name)
+    return Source.of((path, *(part for part in parts if part.is_file())), path.name)
 
 
 def with_side_files(path: Path, exists: Callable[[str], bool] | None = None) -> Source:
     """As part of the source, they make its results stale when they change."""
     name = path.name
     if _by_name(path) != IMAGE or not name.lower().endswith(PICTURE_SUFFIXES):
-        return Source((path,), name)
+        return Source.of((path,), name)
     sides = side_names(name, exists or (lambda side: path.with_name(side).is_file()))
-    return Source((path, *map(path.with_name, sides)), name)
+    return Source.of((path, *map(path.with_name, sides)), name)
+
+
+def _from(folder: str, path: Path) -> str:
+    """The path from a folder. It may lead out of it, since a header can name any file."""
+    text = str(path)
+    if text.startswith(f"{folder}/"):
+        return text[len(folder) + 1 :]
+    return os.path.relpath(text, folder if is_address(folder) else os.path.realpath(folder))
 
 
 def _pattern(path: Path) -> str:
@@ -224,11 +262,13 @@ def _split_by_layout(members: list[tuple[Path, Probe]]) -> list[Source]:
     for places in sorted(layouts.values(), key=len, reverse=True):
         distinct = set(places.values())
         if len(distinct) == 1 and distinct != {""}:
-            strays += [Source((path,), path.name) for path in places]
+            strays += [Source.of((path,), path.name) for path in places]
         else:
             stacks.append(tuple(places))
     name = members[0][1].name or members[0][0].name
-    return strays + [Source(paths, name + f"-{n}" * (n > 1)) for n, paths in enumerate(stacks, 1)]
+    return strays + [
+        Source.of(paths, name + f"-{n}" * (n > 1)) for n, paths in enumerate(stacks, 1)
+    ]
 
 
 def _agree(first: str, second: str) -> bool:
