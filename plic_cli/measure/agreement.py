@@ -37,10 +37,13 @@ def compare(labels: Array, truth: Array, where: Array | None = None) -> Agreemen
     classes, table = _contingency(labels, truth)
     true_sizes, sizes = table.sum(1), table.sum(0)
 
-    # Python's integers, for products of pair counts overflow 64 bits from 80,000 pixels on.
-    both, ours, theirs = _pairs(table.data), _pairs(sizes), _pairs(true_sizes)
-    every = labels.size * (labels.size - 1) // 2
-    room = (ours + theirs) * every - 2 * ours * theirs
+    # The pairs of pixels that share a class. These are Python integers, since their products
+    # overflow 64 bits from 80,000 pixels on.
+    in_both, in_labels, in_truth = map(_pairs_within, (table.data, sizes, true_sizes))
+    total = labels.size * (labels.size - 1) // 2
+    # ARI = (in_both - expected) / ((in_labels + in_truth) / 2 - expected), where chance gives
+    # expected = in_labels * in_truth / total. Multiplied by 2 * total, both terms stay whole.
+    scale = (in_labels + in_truth) * total - 2 * in_labels * in_truth
 
     rows, columns = _match(table)
     hits, dice = table[rows, columns], np.zeros(len(classes))
@@ -49,8 +52,8 @@ def compare(labels: Array, truth: Array, where: Array | None = None) -> Agreemen
         pixels=labels.size,
         k=len(sizes),
         true_k=len(classes),
-        pair_error=(ours + theirs - 2 * both) / max(every, 1),
-        ari=2 * (both * every - ours * theirs) / room if room else 1.0,
+        pair_error=(in_labels + in_truth - 2 * in_both) / max(total, 1),
+        ari=2 * (in_both * total - in_labels * in_truth) / scale if scale else 1.0,
         pixel_error=(labels.size - int(hits.sum())) / labels.size,
         dice=dict(zip(map(int, classes), dice.tolist(), strict=True)),
     )
@@ -70,16 +73,17 @@ def _contingency(labels: Array, truth: Array) -> tuple[Array, sparse.csr_array]:
     return classes, table
 
 
-def _pairs(sizes: Array) -> int:
+def _pairs_within(sizes: Array) -> int:
     return sum(size * (size - 1) // 2 for size in sizes.tolist())
 
 
 def _match(table: sparse.csr_array) -> tuple[Array, Array]:
     """Pair rows with columns so that they share the most pixels."""
-    # The solver must match every row, so each gets a stand-in that is worth less than any overlap.
-    worth = table.astype(float)
-    worth.data += 1
-    padded = sparse.hstack([worth, sparse.eye_array(table.shape[0])], format="csr")
+    # The solver must match every row, so each gets a dummy column that is worth no overlap.
+    # Weights of 0 would be no edges, so all are raised by 1.
+    weights = table.astype(float)
+    weights.data += 1
+    padded = sparse.hstack([weights, sparse.eye_array(table.shape[0])], format="csr")
     rows, columns = min_weight_full_bipartite_matching(padded, maximize=True)
     real = columns < table.shape[1]
     return rows[real], columns[real]

@@ -9,14 +9,15 @@ from plic_cli.types import Array
 PERCENTILES = {"min": 0, "p5": 5, "p15": 15, "p25": 25, "median": 50, "p75": 75, "p95": 95}
 PERCENTILES |= {"max": 100}
 MOST_BINS = 2**16
-"""So integers of 16 bits take one pass."""
+"""The distinct values that a pass counts: enough for integers of 16 bits to take one pass."""
 
 
 class Distribution:
     """Give every piece to `add`, and do so again for as long as `end_pass` asks.
 
-    A pass counts each distinct value. If there are too many, it counts them without their last
-    bits, and the next pass looks only into the few bins that hold a percentile.
+    Percentiles come from a radix selection. A pass counts each distinct value. If there are too
+    many, it bins them by their leading bits, and the next pass looks only into the few bins that
+    hold a percentile.
     """
 
     def __init__(self, below: Sequence[float] = (), above: Sequence[float] = ()) -> None:
@@ -24,8 +25,8 @@ class Distribution:
         self.below, self.above = dict.fromkeys(below, 0), dict.fromkeys(above, 0)
         """How many values lie strictly beyond each threshold."""
         self.percentiles: dict[str, float] = {}
-        self._tally = _Tally()
-        self._sought: tuple[Array, int, Array] | None = None
+        self._key_counts = _KeyCounts()
+        self._narrowed: tuple[Array, int, Array] | None = None
         """The last pass's bins that hold a percentile, their shift, and the ranks within them."""
 
     @property
@@ -33,39 +34,42 @@ class Distribution:
         return float(np.sqrt(self._squares / self.count))
 
     def add(self, values: Array) -> None:
-        """Finite values, in one dimension."""
+        """Take in a one-dimensional piece of finite values."""
         if self.percentiles or not values.size:
             return
         keys = _keys(values)
         self._dtype = values.dtype
-        if self._sought is None:
+        if self._narrowed is None:
             self._add_moments(values.astype(np.float64))
         else:
-            keys = keys[np.isin(keys >> self._sought[1], self._sought[0])]
-        self._tally.add(keys)
+            keys = keys[np.isin(keys >> self._narrowed[1], self._narrowed[0])]
+        self._key_counts.add(keys)
 
     def end_pass(self) -> bool:
-        """Whether the values are needed once more."""
+        """Set the percentiles if this pass settles them. Return whether another pass is needed."""
         if self.percentiles or not self.count:
             return False
+        # Each percentile is interpolated between the values of two adjacent ranks.
         places = np.array([*PERCENTILES.values()]) / 100 * (self.count - 1)
         ranks = np.array([np.floor(places), np.ceil(places)], np.int64)
-        ranks = ranks if self._sought is None else self._sought[2]
-        tally, self._tally = self._tally, _Tally()
-        ends = tally.counts.cumsum()
+        ranks = ranks if self._narrowed is None else self._narrowed[2]
+        counted, self._key_counts = self._key_counts, _KeyCounts()
+        ends = counted.counts.cumsum()
         bins = np.searchsorted(ends, ranks, side="right")
-        if tally.shift:
+        if counted.shift:
             kept = np.unique(bins)
-            dropped = ends[kept] - tally.counts[kept].cumsum()
-            self._sought = tally.keys[kept], tally.shift, ranks - dropped[kept.searchsorted(bins)]
+            # The next pass sees only the kept bins, so ranks fall by the values dropped below them.
+            dropped = ends[kept] - counted.counts[kept].cumsum()
+            ranks = ranks - dropped[kept.searchsorted(bins)]
+            self._narrowed = counted.keys[kept], counted.shift, ranks
             return True
-        low, high = _values(tally.keys[bins], self._dtype).astype(np.float64)
+        low, high = _values(counted.keys[bins], self._dtype).astype(np.float64)
         between = low + (high - low) * (places % 1)
         self.percentiles = dict(zip(PERCENTILES, between.tolist(), strict=True))
         return False
 
     def _add_moments(self, values: Array) -> None:
-        """Chan's update, which loses no digits to a large mean."""
+        """Update mean and sum of squares by Chan's formula, which a large mean cannot spoil."""
         for threshold in self.below:
             self.below[threshold] += int(np.count_nonzero(values < threshold))
         for threshold in self.above:
@@ -79,7 +83,7 @@ class Distribution:
         self.count = total
 
 
-class _Tally:
+class _KeyCounts:
     """Sorted distinct keys, without their last `shift` bits, and their counts."""
 
     def __init__(self) -> None:
@@ -105,7 +109,11 @@ class _Tally:
 
 
 def _keys(values: Array) -> Array:
-    """Unsigned integers in the same order as the values."""
+    """Unsigned integers in the same order as the values.
+
+    Flipping the sign bit puts negative numbers first. Negative floats also run backwards, so all
+    their bits are flipped.
+    """
     bits = values.view(f"u{values.itemsize}")
     sign = bits.dtype.type(1 << (8 * values.itemsize - 1))
     if values.dtype.kind == "f":
@@ -114,6 +122,7 @@ def _keys(values: Array) -> Array:
 
 
 def _values(keys: Array, dtype: np.dtype[np.generic]) -> Array:
+    """The inverse of `_keys`."""
     sign = keys.dtype.type(1 << (8 * keys.itemsize - 1))
     if dtype.kind == "f":
         keys = np.where(keys >= sign, keys ^ sign, ~keys)

@@ -12,18 +12,19 @@ from plic_cli.types import Array
 
 @dataclass(frozen=True)
 class Sums:
-    """Each array has the objects along its last axis. Places are in pixels."""
+    """Each array has the objects along its last axis. Coordinates are in pixels."""
 
     pixels: Array
     first: Array
     """The flat index of the first pixel."""
     centre: Array
     scatter: Array
-    """Products of the distances from the centre, for the upper triangle of the axes."""
+    """Summed products of the offsets from the centre: a row for each pair of axes i <= j."""
     surface: Array
     """In a plane, the perimeter."""
     total: Array
     peak: Array
+    """The sum and the maximum of the values, with a row for each channel."""
     on_border: Array
 
     @staticmethod
@@ -35,7 +36,7 @@ class Sums:
         return Sums(*(getattr(self, field.name)[..., chosen] for field in fields(self)))
 
     def merged(self, owners: Array, count: int) -> "Sums":
-        """Add up the parts of each of `count` objects. Each has a part."""
+        """Add up parts into `count` objects. `owners` gives each part's object, and omits none."""
 
         def add(rows: Array) -> Array:
             return np.array([np.bincount(owners, row, count) for row in np.atleast_2d(rows)], float)
@@ -49,7 +50,7 @@ class Sums:
 
         (pixels,) = add(self.pixels)
         centre = add(self.centre * self.pixels) / pixels
-        # The parallel axis theorem.
+        # By the parallel axis theorem, a part adds its own scatter and that of its centre's offset.
         off, (i, j) = self.centre - centre[:, owners], np.triu_indices(len(centre))
         return Sums(
             pixels.astype(np.int64),
@@ -86,9 +87,10 @@ def sum_slab(
     high = low.copy()
     high[-1] += lengths - 1
     scatter = np.zeros((numbers.ndim * (numbers.ndim + 1) // 2, len(firsts)))
+    # A run of n pixels has the scatter n (n^2 - 1) / 12 along the last axis, and no other.
     scatter[-1] = lengths * (lengths**2.0 - 1) / 12
     channels = values.reshape(flat.size, -1).T
-    # An axis of one pixel has no border, or a single slice would have nothing else.
+    # An axis of one pixel has no border, or every object in a single slice would lie on it.
     first, last = bounds.T[..., None]
     runs = Sums(
         lengths,

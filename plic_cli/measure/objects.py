@@ -1,4 +1,8 @@
-"""Find and measure the connected parts of a map, slab by slab."""
+"""Find and measure the connected components of a map, slab by slab.
+
+Each slab is labelled alone, into parts. Parts that touch across the seam of two slabs are then
+joined into objects. A pixel's kind is its class, or whether it lies in the region of interest.
+"""
 
 import math
 from collections.abc import Callable
@@ -43,10 +47,12 @@ class Objects:
         self._spacing = spacing or (1.0,) * len(shape)
         self._ends, self._counts = [0], [0]
         """After each slab: the length of the scratch file, and the number of parts."""
-        apart = None
+        separated_rows = None
         if separate:
-            apart = separated(lambda rows: read(rows)[0], shape, np.array(self._spacing), scratch)
-        parts, kind, owners = self._survey(read, apart)
+            separated_rows = separated(
+                lambda rows: read(rows)[0], shape, np.array(self._spacing), scratch
+            )
+        parts, kind, owners = self._label_slabs(read, separated_rows)
         count = int(owners.max(initial=-1)) + 1
         sums = parts.merged(owners, count) if count < len(owners) else parts
         order = np.argsort(sums.first)
@@ -79,11 +85,15 @@ class Objects:
         return np.concatenate(pieces)
 
     def shapes(self) -> dict[str, Array]:
-        """By column, in the spacing's unit. The axes are the ellipse's with equal moments."""
+        """The shape columns of objects.csv, in the spacing's unit.
+
+        A solid ellipsoid in d dimensions has the variance a^2 / (d + 2) along a semi-axis of length
+        a, which gives the axes from the eigenvalues of an object's covariance.
+        """
         sums, ndim = self.sums, len(self.shape)
         size = sums.pixels * math.prod(self._spacing)
         diameter = 2 * (size / np.pi / (1 if ndim == 2 else 4 / 3)) ** (1 / ndim)
-        ball = np.pi * diameter ** (ndim - 1)
+        ball_surface = np.pi * diameter ** (ndim - 1)
         i, j = np.triu_indices(ndim)
         moments = np.zeros((len(self), ndim, ndim))
         steps = np.array(self._spacing)
@@ -96,11 +106,13 @@ class Objects:
             "major_axis": axes[:, -1],
             "minor_axis": axes[:, 0],
             "surface": sums.surface,
-            "roundness": ball / sums.surface,
+            "roundness": ball_surface / sums.surface,
         }
 
-    def _survey(
-        self, read: Callable[[slice], tuple[Array, Array]], apart: Callable[[slice], Array] | None
+    def _label_slabs(
+        self,
+        read: Callable[[slice], tuple[Array, Array]],
+        separated_rows: Callable[[slice], Array] | None,
     ) -> tuple[Sums, Array, Array]:
         """The sums and the kind of each slab's parts, and the object that each belongs to."""
         parts, kinds, links = [], [], []
@@ -108,8 +120,8 @@ class Objects:
         self._file.write_bytes(b"")
         for rows in self._slabs:
             kind, values = read(rows)
-            like = apart(rows) if apart else kind
-            numbers = _connected(like)
+            to_label = separated_rows(rows) if separated_rows else kind
+            numbers = _connected(to_label)
             with self._file.open("ab") as file:
                 file.write(imagecodecs.zstd_encode(numbers.tobytes(), level=1))
                 self._ends.append(file.tell())
@@ -119,8 +131,9 @@ class Objects:
             # Parts are counted from 0 over all slabs, and each slab numbers its own from 1.
             first, last = (numbers[row].astype(np.int64) + self._counts[-1] - 1 for row in (0, -1))
             if above is not None:
-                links.append(self._seam(np.stack([above[0], like[0]]), np.stack([above[1], first])))
-            above = like[-1].copy(), last
+                beside_seam = np.stack([above[0], to_label[0]]), np.stack([above[1], first])
+                links.append(self._seam(*beside_seam))
+            above = to_label[-1].copy(), last
             self._counts.append(self._counts[-1] + len(sums.pixels))
         count = self._counts[-1]
         whole, owners = Sums.concatenated(parts), np.arange(count)
@@ -129,6 +142,7 @@ class Objects:
 
             upper, lower, hidden = np.concatenate(links, axis=1)
             ends = upper.astype(np.int64), lower.astype(np.int64)
+            # A slab counts its cut faces as surface. Take back those inside an object.
             np.subtract.at(whole.surface, ends[0], hidden)
             graph = coo_array((hidden, ends), shape=(count, count))
             owners = csgraph.connected_components(graph, directed=False)[1]
@@ -142,6 +156,7 @@ class Objects:
         for step, weight, (here, there), (upper, lower) in views:
             if step[0]:
                 same = (here == there) & (here != 0)
+                # Two numbers packed into one sort far faster than rows of two.
                 both, counts = np.unique(upper[same] << 32 | lower[same], return_counts=True)
                 found.append([both >> 32, both & 0xFFFFFFFF, weight * counts])
         return np.concatenate(found, axis=1)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from plic_cli.measure.cooccurrence import FEATURES, cooccurrence, directions, haralick
+from plic_cli.measure.cooccurrence import FEATURES, cooccurrence, haralick
+from plic_cli.measure.neighbours import directions
 from plic_cli.types import Array
 
 
@@ -15,11 +16,11 @@ class Texture:
     """One region at one distance."""
 
     region: int
-    """From 0."""
+    """Its index, from 0."""
     distance: int
     pixels: int
     matrices: dict[tuple[int, ...], Array]
-    """For each direction in which the region has a pair of pixels."""
+    """The co-occurrence matrix for each direction in which the region has a pair of pixels."""
 
     def features(self) -> dict[tuple[int, ...], dict[str, float]]:
         return {step: haralick(counts) for step, counts in self.matrices.items()}
@@ -28,8 +29,11 @@ class Texture:
 def textures(
     levels: Array, k: int, distances: Sequence[int], regions: Array | None = None, count: int = 1
 ) -> Iterator[Texture]:
-    """`regions` numbers `count` of them from 1. Without it, all levels above 0 are one region."""
-    for region, own in enumerate([levels] if regions is None else _cut(levels, regions, count)):
+    """Yield each region's texture at each distance, from levels 1 to k.
+
+    `regions` numbers `count` regions from 1. Without it, all levels above 0 are one region.
+    """
+    for region, own in enumerate([levels] if regions is None else _cropped(levels, regions, count)):
         for distance in distances:
             matrices = {
                 step: counts
@@ -46,7 +50,7 @@ def averaged(features: Sequence[dict[str, float]]) -> dict[str, float]:
     return {name: sum(each[name] for each in features) / len(features) for name in FEATURES}
 
 
-def _cut(levels: Array, regions: Array, count: int) -> Iterator[Array]:
+def _cropped(levels: Array, regions: Array, count: int) -> Iterator[Array]:
     """Each region's levels within its bounding box, and 0 around them."""
     nothing = (slice(0),) * levels.ndim
     for number, box in enumerate(ndimage.find_objects(regions, count), start=1):

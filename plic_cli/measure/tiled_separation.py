@@ -2,21 +2,22 @@
 
 import math
 from collections.abc import Callable
-from itertools import product
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from plic_cli.measure.slabs import slabs
-from plic_cli.types import Array
+from plic_cli.model import tiles
+from plic_cli.model.grid import Grid
+from plic_cli.types import Array, Window
 
 TILES = {2: (3072, 256), 3: (160, 32)}
-"""By the number of axes: a tile's side, and how far it sees beyond that."""
+"""By the number of axes: a tile's side, and the halo of context around it, in pixels."""
 
 
 def most_pixels(shape: tuple[int, ...]) -> int:
-    """How many are parted at once."""
+    """The most pixels that are separated at once: one tile with its halo."""
     side, halo = TILES[len(shape)]
     return min(math.prod(shape), (side + 2 * halo) ** len(shape))
 
@@ -24,9 +25,9 @@ def most_pixels(shape: tuple[int, ...]) -> int:
 def separated(
     kinds: Callable[[slice], Array], shape: tuple[int, ...], spacing: Array, scratch: Path
 ) -> Callable[[slice], Array]:
-    """For a range of rows, a map in which objects that touch have different numbers.
+    """Return a function from a range of rows to a map in which touching objects differ.
 
-    If the image is more than one tile, the maps wait in the `scratch` folder.
+    If the image is more than one tile, the maps are kept in the `scratch` folder.
     """
     from plic_cli.measure.separation import separate_kinds
 
@@ -37,17 +38,18 @@ def separated(
         given.opened()[rows] = kinds(rows)
     side, halo = TILES[len(shape)]
     count, links = 1, [np.zeros((2, 0), np.int64)]
-    for corner in product(*(range(0, size, side) for size in shape)):
-        view = tuple(slice(max(0, at - halo), at + side + halo) for at in corner)
-        core = tuple(slice(at, at + side) for at in corner)
-        own = tuple(slice(min(at, halo), min(at, halo) + side) for at in corner)
+    whole = tuple(slice(0, size) for size in shape)
+    for core in Grid.over(shape, [side] * len(shape)).blocks():
+        view = tiles.widened(core, halo, whole)
+        own = tiles.within(core, view)
         numbers = separate_kinds(np.array(given.opened()[view]), spacing).astype(np.int64)
         numbers[numbers > 0] += count
         count = max(count, int(numbers.max()))
         found.opened()[core] = numbers[own]
-        for axis in (axis for axis, at in enumerate(corner) if at):
+        # The face just before this tile was numbered by an earlier tile too, which links the two.
+        for axis in (axis for axis, at in enumerate(core) if at.start):
             ours, theirs = (_face_before(box, axis) for box in (own, core))
-            links.append(_agreed(numbers[ours], found.opened()[theirs]))
+            links.append(_mutual_matches(numbers[ours], found.opened()[theirs]))
     from scipy.sparse import coo_array, csgraph
 
     ends = np.concatenate(links, axis=1)
@@ -58,7 +60,7 @@ def separated(
 
 
 class _OnDisk:
-    """Mapped anew for each use, so that what was touched does not pile up in memory."""
+    """An array in a file. It is mapped anew for each use, so its pages do not stay in memory."""
 
     def __init__(self, path: Path, shape: tuple[int, ...], dtype: Literal["u2", "u4"]) -> None:
         self._path, self._shape, self._dtype = path, shape, np.dtype(dtype)
@@ -71,11 +73,11 @@ class _OnDisk:
         return np.memmap(self._path, self._dtype, "r+", shape=self._shape)
 
 
-def _face_before(box: tuple[slice, ...], axis: int) -> tuple[slice | int, ...]:
+def _face_before(box: Window, axis: int) -> tuple[slice | int, ...]:
     return tuple(side.start - 1 if i == axis else side for i, side in enumerate(box))
 
 
-def _agreed(ours: Array, theirs: Array) -> Array:
+def _mutual_matches(ours: Array, theirs: Array) -> Array:
     """The pairs of numbers that overlap each other most, in two tiles' views of one face.
 
     Two tiles may cut a neck a pixel apart, and that must not chain the objects beside it.

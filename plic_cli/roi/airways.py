@@ -4,30 +4,31 @@ import numpy as np
 from scipy import ndimage
 from skimage.segmentation import watershed
 
-from plic_cli.roi.morphology import bounding_box, parts_holding
+from plic_cli.roi.morphology import bounding_box, seeded_components
 from plic_cli.types import Array
 
 OVER_LUNG = 0.2
-"""An apex lies over lung in more than this share of the slices; the trachea lies over the heart."""
+"""Tells the round apex of a lung from the trachea. In the lungs' projection along the body, an apex
+lies where there is at least this share of the maximum. The trachea lies over the heart."""
 
 
-def find_airways(air: Array, bulk: Array, tubes: Array, levels: Array) -> Array:
-    """The air that is reached from the trachea more easily than from the lungs.
+def find_airways(air: Array, wide: Array, tubes: Array, levels: Array) -> Array:
+    """The air that a watershed floods from the trachea before it does from the lungs.
 
-    `bulk` is the air too wide for an airway, and `tubes` the round, narrow parts that stand
+    `wide` is the air too wide for an airway, and `tubes` the round, narrow components that stand
     alone in their slice. An airway's wall is a ridge in `levels`, and its lumen a valley.
     """
-    shadow = bulk.sum(axis=0)
+    projection = wide.sum(axis=0)
     trachea = np.zeros_like(air)
     for found, plane in zip(trachea, tubes, strict=True):
-        parts, count = ndimage.label(plane)
-        over = ndimage.mean(shadow, parts, np.arange(1, count + 1))
-        found[:] = np.append(False, over < OVER_LUNG * shadow.max())[parts]
+        numbers, count = ndimage.label(plane)
+        over = ndimage.mean(projection, numbers, np.arange(1, count + 1))
+        found[:] = np.append(False, over < OVER_LUNG * projection.max())[numbers]
     if not trachea.any():
         return trachea
-    narrow = parts_holding(air & ~bulk, trachea)
+    narrow = seeded_components(air & ~wide, trachea)
     box = bounding_box(narrow, 1)
-    reach = ndimage.binary_dilation(narrow[box]) & air[box]
-    markers = (trachea[box] + 2 * (bulk[box] & reach).view(np.uint8)).astype(np.int8)
-    trachea[box] = watershed(levels[box], markers, mask=reach) == 1  # type: ignore[no-untyped-call]
+    contested = ndimage.binary_dilation(narrow[box]) & air[box]
+    markers = (trachea[box] + 2 * (wide[box] & contested).view(np.uint8)).astype(np.int8)
+    trachea[box] = watershed(levels[box], markers, mask=contested) == 1  # type: ignore[no-untyped-call]
     return trachea

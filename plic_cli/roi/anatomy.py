@@ -15,5 +15,6 @@ def outline(image: Image, name: str) -> tuple[Array, tuple[str, ...]]:
         return np.zeros(image.shape, bool), ()
     lungs, doubt = outline_lungs(trunk)
     if name == "body":
-        return trunk.unstacked(outline_body(trunk, lungs)), ()
-    return trunk.unstacked(lungs), (f"the outline is no pair of lungs: {doubt}",) if doubt else ()
+        return trunk.in_image_axes(outline_body(trunk, lungs)), ()
+    notes = (f"the outline is no pair of lungs: {doubt}",) if doubt else ()
+    return trunk.in_image_axes(lungs), notes

@@ -1,18 +1,21 @@
-"""The patient in CT, without the table, the blankets and the room's air."""
+"""The patient in CT, without the table, the blankets and the room's air.
+
+Levels and lengths are those of `trunk.py`.
+"""
 
 import numpy as np
 from scipy import ndimage
 
-from plic_cli.roi.morphology import fill_holes, large_parts, opened
-from plic_cli.roi.trunk import MINOR, Trunk
+from plic_cli.roi.morphology import fill_holes, large_components, opened
+from plic_cli.roi.trunk import LEAST_SHARE, Trunk
 from plic_cli.types import Array
 
 SKIN = 0.5
-"""Midway between air and tissue, where their blurred edge truly lies."""
+"""The level midway between air and tissue, where their blurred edge truly lies."""
 FLESH = 0.75
-"""Fat is denser than this, and a table's foam or honeycomb is not."""
+"""Fat is above this level, and a table's foam or honeycomb is not."""
 THINNEST_LIMB = 0.04
-"""About a centimetre. A table's plates and rails are thinner."""
+"""A length of about a centimetre. A table's plates and rails are thinner."""
 
 
 def outline_body(trunk: Trunk, lungs: Array) -> Array:
@@ -20,13 +23,13 @@ def outline_body(trunk: Trunk, lungs: Array) -> Array:
     window = np.maximum(trunk.window(THINNEST_LIMB), 3)
     skin, flesh = np.zeros((2, *lungs.shape), bool)
     for z, level in enumerate(trunk.levels()):
-        skin[z] = (level > SKIN) & trunk.seen[z]
-        # With the lungs, so that a thin chest wall counts as thick.
+        skin[z] = (level > SKIN) & trunk.in_view[z]
+        # The lungs count as dense, or the opening would remove a thin chest wall.
         dense = fill_holes((level > FLESH) | lungs[z], trunk.area(THINNEST_LIMB))
         flesh[z] = opened(dense, window)
-    flesh = large_parts(flesh, MINOR)
+    flesh = large_components(flesh, LEAST_SHARE)
     for z, plane in enumerate(flesh):
-        # The opening took the skin's edge and corners.
+        # Put back the skin's edge and corners, which the opening removed.
         near = ndimage.maximum_filter(plane, window)
         flesh[z] = fill_holes(plane | lungs[z] | (skin[z] & near))
-    return np.asarray(flesh & trunk.seen)
+    return np.asarray(flesh & trunk.in_view)

@@ -1,49 +1,52 @@
 """Connected components, holes and openings of binary regions."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy import ndimage
 
-from plic_cli.types import Array
+from plic_cli.model import tiles
+from plic_cli.types import Array, Window
 
 THINNEST_ENCLOSURE = 3
 """The pixels along an axis that it takes to enclose one: the hole, and a wall on each side."""
 
 
-def connected_parts(region: Array, *, corners: bool = True) -> tuple[Array, Array]:
-    """Number the parts from 1 and count their pixels. Part 0, the rest, has size 0."""
-    parts, count = ndimage.label(region, np.ones((3,) * region.ndim) if corners else None)
+def components(region: Array, *, corners: bool = True) -> tuple[Array, Array]:
+    """Number the connected components from 1, and count their pixels. The background counts 0."""
+    numbers, count = ndimage.label(region, np.ones((3,) * region.ndim) if corners else None)
     sizes = np.zeros(count + 1, np.int64)
     # Unlike bincount, this makes no 64-bit copy of the whole volume.
-    np.add.at(sizes, parts.reshape(-1), 1)
+    np.add.at(sizes, numbers.reshape(-1), 1)
     sizes[0] = 0
-    return parts, sizes
+    return numbers, sizes
 
 
-def largest_parts(region: Array, count: int) -> Array:
-    """The `count` largest connected parts; of equal ones, the first."""
-    parts, sizes = connected_parts(region)
+def largest_components(region: Array, count: int) -> Array:
+    """The `count` largest connected components; of equal ones, the first."""
+    numbers, sizes = components(region)
     kept = np.zeros(len(sizes), bool)
     kept[np.argsort(-sizes, kind="stable")[:count]] = True
-    return np.asarray((kept & (sizes > 0))[parts])
+    return np.asarray((kept & (sizes > 0))[numbers])
 
 
-def large_parts(region: Array, share: float) -> Array:
-    """The connected parts that reach a share of the largest one's size."""
-    parts, sizes = connected_parts(region)
-    return np.asarray((sizes >= max(1, share * sizes.max()))[parts])
+def large_components(region: Array, share: float) -> Array:
+    """The connected components that reach a share of the largest one's size."""
+    numbers, sizes = components(region)
+    return np.asarray((sizes >= max(1, share * sizes.max()))[numbers])
 
 
-def parts_holding(region: Array, seeds: Array) -> Array:
-    """The parts, connected by faces, that hold a seed."""
-    parts, count = ndimage.label(region)
+def seeded_components(region: Array, seeds: Array) -> Array:
+    """The components, connected by faces, that hold a seed."""
+    numbers, count = ndimage.label(region)
     held = np.zeros(count + 1, bool)
-    held[parts[seeds & region]] = True
-    return np.asarray(held[parts])
+    held[numbers[seeds & region]] = True
+    return np.asarray(held[numbers])
 
 
 def fill_holes(region: Array, largest: float = np.inf) -> Array:
     """Add what the region encloses, in holes of up to `largest` pixels."""
-    holes, sizes = connected_parts(~region, corners=False)
+    holes, sizes = components(~region, corners=False)
     filled = sizes <= largest
     for axis, side in enumerate(region.shape):
         if (
@@ -61,15 +64,20 @@ def between(region: Array, axis: int) -> Array:
 
 
 def opened(region: Array, window: int | Array) -> Array:
-    """The part of the region that boxes of this odd size can cover from within."""
+    """The morphological opening: what boxes of this odd size can cover from within the region."""
     return np.asarray(ndimage.maximum_filter(ndimage.minimum_filter(region, window), window))
 
 
-def bounding_box(region: Array, margin: int = 0) -> tuple[slice, ...]:
+def bounding_boxes(numbers: Array, margin: int = 0) -> Iterator[tuple[int, Window]]:
+    """Each number above 0 that a map holds, and the box around its pixels, with a margin."""
+    whole = tuple(slice(0, side) for side in numbers.shape)
+    integers = numbers.view(np.uint8) if numbers.dtype == bool else numbers
+    for number, box in enumerate(ndimage.find_objects(integers), start=1):
+        if box is not None:
+            yield number, tiles.widened(box, margin, whole)
+
+
+def bounding_box(region: Array, margin: int = 0) -> Window:
     """The box around a region that is not empty."""
-    (box,) = ndimage.find_objects(region.view(np.uint8))
-    return widened(box, margin)
-
-
-def widened(box: tuple[slice, ...], margin: int) -> tuple[slice, ...]:
-    return tuple(slice(max(0, side.start - margin), side.stop + margin) for side in box)
+    ((_, box),) = bounding_boxes(region, margin)
+    return box

@@ -6,14 +6,15 @@ import numpy as np
 
 from plic_cli.model.grid import looked_up
 from plic_cli.model.vast import Vast
-from plic_cli.roi.morphology import fill_holes, largest_parts
+from plic_cli.roi.morphology import fill_holes, largest_components
 from plic_cli.settings import ANATOMY, Settings
 from plic_cli.types import Array, ClassSummary, Image
 
 PADDING_SPREAD = 0.05
-"""Of the quietest other class's deviation."""
+"""A class is all but constant if its deviation is under this share of every other's."""
 PADDING_RIM = 0.25
-"""Of the outermost pixels. Saturated objects have one value too, but lie within the image."""
+"""Such a class is padding if it holds over this share of the image's outermost pixels. Saturated
+objects are constant too, but lie within the image."""
 
 
 def region_of_interest(
@@ -27,10 +28,10 @@ def region_of_interest(
         assert isinstance(image, Image)
         region, notes = outline(image, settings.roi)
     else:
-        chosen = settings.roi_labels or _one_side(classes, labels, bright=settings.roi == "bright")
+        chosen = settings.roi_labels or _otsu_side(classes, labels, bright=settings.roi == "bright")
         region = looked_up(np.isin(np.arange(np.iinfo(np.uint16).max + 1), chosen), labels)
     if settings.keep is not None:
-        region = largest_parts(region, settings.keep)
+        region = largest_components(region, settings.keep)
     if settings.fill_holes:
         region = fill_holes(region)
     if settings.fill_holes or settings.roi in ANATOMY:
@@ -38,15 +39,15 @@ def region_of_interest(
     return region, notes if region.any() else ("the region of interest is empty",)
 
 
-def _one_side(classes: tuple[ClassSummary, ...], labels: Array, *, bright: bool) -> list[int]:
-    """Split the classes in two where the variance between the sides is greatest, as Otsu does.
+def _otsu_side(classes: tuple[ClassSummary, ...], labels: Array, *, bright: bool) -> list[int]:
+    """The labels on one side of the split of the classes that Otsu's criterion prefers.
 
-    So the region stays the same when an image gets one class more than the next. Levels far from
-    the usual one count by their logarithm, or a saturated speck would be a side by itself.
+    So the region stays the same when an image gets one class more than the next. Means far from
+    the median count by their logarithm, or a saturated speck would be a side by itself.
     """
     present = sorted((c for c in classes if c.pixels), key=lambda c: np.mean(c.mean))
-    varied = [c for c in present if not _is_padding(c, present, labels)]
-    present = varied if len(varied) > 1 else present
+    unpadded = _without_padding(present, labels)
+    present = unpadded if len(unpadded) > 1 else present
     if len(present) < 2:
         return []
     means, pixels = np.array([(np.mean(c.mean), c.pixels) for c in present]).T
@@ -54,17 +55,24 @@ def _one_side(classes: tuple[ClassSummary, ...], labels: Array, *, bright: bool)
     below = np.cumsum(share)[:-1]
     means -= means[below.searchsorted(0.5)]
     means = np.arcsinh(2 * means / (share @ np.abs(means) or 1))
+    # With w the share below a split and m its moment, the sides' variance is m^2 / (w (1 - w)).
     moment = np.cumsum(share * (means - share @ means))[:-1]
     split = 1 + int(np.argmax(moment**2 / (below * (1 - below))))
     return [c.label for c in (present[split:] if bright else present[:split])]
 
 
-def _is_padding(own: ClassSummary, classes: list[ClassSummary], labels: Array) -> bool:
-    """Whether a class has all but one value, and lines the image's edge as a frame does."""
-    if max(own.sd) > PADDING_SPREAD * min((max(c.sd) for c in classes if c is not own), default=0):
-        return False
+def _without_padding(classes: list[ClassSummary], labels: Array) -> list[ClassSummary]:
+    """Drop the classes that are all but constant and line the image's edge, as a frame does."""
+    if len(classes) < 2:
+        return classes
+    # Only the least deviation, or one of 0, can be far below all others: compare with the second.
+    limit = PADDING_SPREAD * sorted(max(c.sd) for c in classes)[1]
+    constant = {c.label for c in classes if max(c.sd) <= limit}
+    if not constant:
+        return classes
     axes = range(labels.ndim)
     ends = product(axes, (slice(0, 1), slice(-1, None)))
     faces = (tuple(end if i == axis else slice(None) for i in axes) for axis, end in ends)
     rim = np.concatenate([labels[face].ravel() for face in faces])
-    return bool(np.mean(rim == own.label) > PADDING_RIM)
+    padding = constant & set(np.flatnonzero(np.bincount(rim) / rim.size > PADDING_RIM).tolist())
+    return [c for c in classes if c.label not in padding]

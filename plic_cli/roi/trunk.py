@@ -11,19 +11,21 @@ import numpy as np
 from scipy import ndimage
 from skimage.filters import threshold_otsu
 
-from plic_cli.roi.morphology import between, fill_holes, large_parts, opened
+from plic_cli.roi.morphology import between, fill_holes, large_components, opened
 from plic_cli.roi.padding import field_of_view
 from plic_cli.types import Array, Image
 
 BLUR = 0.003
-"""Enough to quiet a sharp kernel's noise, and less than the thinnest chest wall. An adult's trunk
-is about 250 mm wide, taken as the root of its cross-section."""
-QUIET = 0.035
-"""A noisier scan is blurred until its noise is down to this level."""
+"""The deviation of the least blur, as a length: enough for the noise of a sharp reconstruction
+kernel, and less than the thinnest chest wall. For scale, an adult's trunk is about 250 mm wide,
+taken as the square root of its cross-section."""
+TARGET_NOISE = 0.035
+"""A noisier scan is blurred until the deviation of its noise is down to this level."""
 THINNEST_BODY = 0.02
-"""Table shells, blankets and leads are thinner, and would fence in air that is not the body's."""
-MINOR = 0.05
-"""A piece under this share of the largest one is a stray."""
+"""A length. Table shells, blankets and leads are thinner, and would enclose air that is not the
+body's."""
+LEAST_SHARE = 0.05
+"""A component under this share of the largest one's size is dropped."""
 SAMPLED_SLICES = 16
 """Levels and sizes are read from about this many slices."""
 
@@ -35,18 +37,19 @@ class Trunk:
     axis: int | None
     """The image's axis from head to foot, if it is a volume."""
     values: Array
-    seen: Array
+    in_view: Array
     """The stack's pixels that are valid and not padding."""
     air: float
     tissue: float
+    """The values of air and of soft tissue, which are levels 0 and 1."""
     noise: float
-    """As a level, if it were white."""
+    """Its deviation as a level, estimated as if it were white."""
     width: float
     """In units of the pixel's shorter side."""
     pixel: Array
     """The pixel's two sides, in the same units."""
     centre: Array
-    """The body's, as an index of the image."""
+    """The body's centroid, as an index of the image."""
 
     def area(self, length: float) -> float:
         """The pixels in a square whose side is this share of the trunk's width."""
@@ -61,17 +64,17 @@ class Trunk:
         return _odd(self.extent(length))
 
     def levels(self) -> Iterator[Array]:
-        """Each slice's levels, with the noise quieted. What is not seen reads as air."""
+        """Each slice's levels, blurred against noise. What is out of view reads as air."""
         # A Gaussian of deviation s divides white noise by 2 s sqrt(pi).
-        blur = np.maximum(self.extent(BLUR), self.noise / QUIET / (2 * np.sqrt(np.pi)))
-        for plane, seen in zip(self.values, self.seen, strict=True):
-            level = (_grey(plane, seen) - self.air) / (self.tissue - self.air)
+        blur = np.maximum(self.extent(BLUR), self.noise / TARGET_NOISE / (2 * np.sqrt(np.pi)))
+        for plane, in_view in zip(self.values, self.in_view, strict=True):
+            level = (_grey(plane, in_view) - self.air) / (self.tissue - self.air)
             # Clipped, so that bone does not bleed into its surroundings.
-            level = np.where(seen, level.clip(-0.5, 1.25 + self.noise), 0).astype(np.float32)
+            level = np.where(in_view, level.clip(-0.5, 1.25 + self.noise), 0).astype(np.float32)
             yield ndimage.gaussian_filter(level, blur)
 
-    def unstacked(self, stack: Array) -> Array:
-        """A stack with its axes as the image has them."""
+    def in_image_axes(self, stack: Array) -> Array:
+        """Put a stack's axes back in the image's order."""
         return np.ascontiguousarray(
             stack[0] if self.axis is None else np.moveaxis(stack, 0, self.axis)
         )
@@ -88,43 +91,44 @@ def find_trunk(image: Image) -> Trunk | None:
         values, valid = np.moveaxis(image.values, axis, 0), np.moveaxis(valid, axis, 0)
         spacing = np.delete(spacing, axis)
     pixel = spacing / spacing.min()
-    seen = np.empty(valid.shape, bool)
+    in_view = np.empty(valid.shape, bool)
     for z, plane in enumerate(values):
         usable = valid[z] & np.isfinite(plane).all(axis=-1)
-        seen[z] = field_of_view(_grey(plane, usable), usable, pixel)
+        in_view[z] = field_of_view(_grey(plane, usable), usable, pixel)
 
-    filled = np.flatnonzero(seen.any(axis=(1, 2)))
+    filled = np.flatnonzero(in_view.any(axis=(1, 2)))
     if not filled.size:
         return None
     sampled = filled[:: max(1, len(filled) // SAMPLED_SLICES)]
-    inside = seen[sampled]
+    inside = in_view[sampled]
     grey = _grey(values[sampled], inside)
-    calm = ndimage.uniform_filter(grey, (1, 3, 3))
-    clear = ndimage.minimum_filter(inside, (1, 3, 3))
-    if not clear.any() or (cut := _cut(calm[clear])) is None:
+    smoothed = ndimage.uniform_filter(grey, (1, 3, 3))
+    interior = ndimage.minimum_filter(inside, (1, 3, 3))
+    if not interior.any() or (threshold := _air_threshold(smoothed[interior])) is None:
         return None
-    bodies = [_solid(plane) for plane in clear & (calm > cut)]
-    flesh = np.array(bodies)
-    # Lung shares the dark side with air, which is its lower part.
-    air, tissue = np.percentile(calm[clear & (calm <= cut)], 20), np.median(calm[flesh])
-    # Against the mean of 3 x 3 pixels, white noise has a median deviation of 0.64 of its own.
-    noise = np.median(abs(grey - calm)[flesh]) / 0.64 / (tissue - air)
+    bodies = [_rough_body(plane) for plane in interior & (smoothed > threshold)]
+    tissue_mask = np.array(bodies)
+    # Lung is below the threshold too, so air is a low percentile there and not the median.
+    air = np.percentile(smoothed[interior & (smoothed <= threshold)], 20)
+    tissue = np.median(smoothed[tissue_mask])
+    # White noise of deviation s differs from the mean of 3 x 3 pixels by a median of 0.64 s.
+    noise = np.median(abs(grey - smoothed)[tissue_mask]) / 0.64 / (tissue - air)
     spans = np.array([span(body) for body in bodies])
     width = np.sqrt(spans.sum() / spans.any(axis=(1, 2)).sum() * pixel.prod())
     centre = np.array(ndimage.center_of_mass(spans.sum(axis=0)))
     if axis is not None:
         centre = np.insert(centre, axis, filled.mean())
     levels = float(air), float(tissue), float(noise)
-    return Trunk(axis, values, seen, *levels, float(width), pixel, centre)
+    return Trunk(axis, values, in_view, *levels, float(width), pixel, centre)
 
 
 def body_in_slice(dense: Array, trunk: Trunk) -> Array:
-    """What is dense, thick and large."""
-    return large_parts(opened(dense, trunk.window(THINNEST_BODY)), MINOR)
+    """A slice's dense pixels, without what is too thin or too small to be the body."""
+    return large_components(opened(dense, trunk.window(THINNEST_BODY)), LEAST_SHARE)
 
 
 def span(body: Array) -> Array:
-    """The body and what lies between its pieces, as a narrow field of view cuts the chest wall."""
+    """The body and what lies between its pieces, since a narrow view cuts the chest wall open."""
     return np.asarray(between(body, 0) | between(body, 1))
 
 
@@ -136,24 +140,24 @@ def _odd(sides: Array) -> Array:
     return np.asarray(2 * (sides // 2).astype(int) + 1)
 
 
-def _cut(sample: Array) -> float | None:
-    """The level between air and tissue."""
-    # The body may fill little of the frame, and metal must not draw the cut to itself.
+def _air_threshold(sample: Array) -> float | None:
+    """Otsu's threshold between air and tissue, or None if the sample is all but constant."""
+    # The body may fill little of the frame, and metal must not shift the threshold.
     low, high = np.percentile(sample, (1, 99.8))
     if low == high:
         return None
-    cut = low + threshold_otsu(sample.clip(low, high) - low)  # type: ignore[no-untyped-call]
-    return float(cut)
+    threshold = low + threshold_otsu(sample.clip(low, high) - low)  # type: ignore[no-untyped-call]
+    return float(threshold)
 
 
-def _solid(dense: Array) -> Array:
-    """The body before its width is known: thick by the measure of the dense pixels' own area."""
+def _rough_body(dense: Array) -> Array:
+    """As `body_in_slice`, before the trunk's width is known: the dense area stands in for it."""
     thick = opened(dense, _odd(2 * THINNEST_BODY * np.sqrt(fill_holes(dense).sum())))
-    return large_parts(thick if thick.any() else dense, MINOR)
+    return large_components(thick if thick.any() else dense, LEAST_SHARE)
 
 
 def _body_axis(values: Array, valid: Array) -> int:
-    """The axis from head to foot: seen along it, the body casts the sharpest shadow."""
+    """The axis from head to foot. The body changes least along it, and so projects sharply."""
     grid = tuple(slice(None, None, max(1, side // 128)) for side in valid.shape)
     usable = valid[grid] & np.isfinite(values[grid]).all(axis=-1)
     if not usable.any():

@@ -5,7 +5,8 @@ import pytest
 from skimage.feature import graycomatrix
 
 from plic_cli.measure import cooccurrence as module
-from plic_cli.measure.cooccurrence import FEATURES, cooccurrence, directions, haralick
+from plic_cli.measure.cooccurrence import FEATURES, cooccurrence, haralick
+from plic_cli.measure.neighbours import directions
 
 RNG = np.random.default_rng(0)
 

@@ -9,6 +9,7 @@ from scipy import ndimage
 from skimage.measure import label, regionprops_table
 from sklearn.metrics import adjusted_rand_score
 
+from plic_cli.measure import separation
 from plic_cli.measure.objects import Objects
 
 GRIDS = [((70, 60), (0.5, 0.8)), ((22, 30, 26), (2.0, 0.7, 1.0))]
@@ -112,6 +113,13 @@ def test_touching_discs_are_parted_at_any_size_and_an_ellipse_is_not(radius):
     assert np.array_equal(numbers > 0, region)
     assert len(found) == 3
     assert found.sums.pixels[0] == pytest.approx(found.sums.pixels[1], rel=0.15)
+
+
+def test_the_work_of_parting_does_not_grow_with_the_number_of_classes():
+    kinds = np.arange(1, 101, dtype=np.uint16).reshape(10, 10).repeat(20, 0).repeat(20, 1)
+    with patch.object(separation, "watershed", wraps=separation.watershed) as flood:
+        assert np.array_equal(objects(kinds, separate=True)[1], kinds)
+    assert sum(call.args[0].size for call in flood.call_args_list) < 2 * kinds.size
 
 
 def test_small_holes_do_not_part_a_grain():

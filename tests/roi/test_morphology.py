@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from plic_cli.roi.morphology import fill_holes, largest_parts
+from plic_cli.roi.morphology import fill_holes, largest_components
 from plic_cli.roi.smoothing import smooth
 
 
@@ -37,11 +37,11 @@ def test_a_volume_of_two_slices_is_smoothed_and_filled():
     assert fill_holes(labels == 1).all()
 
 
-def test_largest_parts_join_at_corners_and_never_include_the_rest():
+def test_largest_components_join_at_corners_and_never_include_the_rest():
     region = np.zeros((8, 8), bool)
     region[range(4), range(4)] = region[7, :3] = True
-    assert np.array_equal(largest_parts(region, 1), np.eye(8, dtype=bool) & region)
-    assert np.array_equal(largest_parts(region, 5), region)
+    assert np.array_equal(largest_components(region, 1), np.eye(8, dtype=bool) & region)
+    assert np.array_equal(largest_components(region, 5), region)
 
 
 @pytest.mark.parametrize("shape", [(40, 40), (12, 12, 12)])

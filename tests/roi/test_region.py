@@ -28,6 +28,18 @@ def test_roi_picks_classes(roi, labels):
     assert np.array_equal(region(PET.values, PET.truth, roi=roi), np.isin(PET.truth, labels))
 
 
+def test_padding_is_found_among_as_many_classes_as_labels_can_hold():
+    labels = np.pad(np.arange(2, 62_502, dtype=np.uint16).reshape(250, 250), 1, constant_values=1)
+    means = [-1e6, *[0.0] * 31_250, *[1.0] * 31_250]
+    sizes = np.bincount(labels.ravel())[1:].tolist()
+    classes = tuple(
+        ClassSummary(label, (mean,), (0.0,), size, size / labels.size)
+        for label, (mean, size) in enumerate(zip(means, sizes, strict=True), start=1)
+    )
+    dark, _ = region_of_interest(Image(labels[..., None]), labels, classes, Settings(roi="dark"))
+    assert np.array_equal(dark, (labels > 1) & (labels <= 31_251))
+
+
 def test_one_class_is_neither_bright_nor_dark():
     assert not region(PET.values, np.ones_like(PET.truth), roi="bright").any()
 
