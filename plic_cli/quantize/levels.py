@@ -16,22 +16,23 @@ from plic_cli.quantize.palettes import Palettes
 from plic_cli.settings import Levels
 from plic_cli.types import Array, Image, Score, Segmentation
 
-RUNG = math.sqrt(2)
+LADDER_RATIO = math.sqrt(2)
 """The ratio of each K on the ladder to the one before."""
 DIP = 0.05
-"""A fall in PLIC of this much a pixel ends the climb. Cutting plain noise in two costs about 0.1,
-while on the way up to many evenly spaced levels PLIC wavers by about 0.02."""
-SHARP = 0.7
+"""The search ends once PLIC is this much per pixel below its best. Cutting plain noise in two costs
+about 0.1, while on the way up to many evenly spaced levels PLIC wavers by about 0.02."""
+ELBOW = 0.7
 """A K is an elbow when its error falls to this share of what a smooth histogram would give."""
-HUDDLED = 0.2
-"""Values that all lie within this share of the gap between levels may be slight noise on them."""
-WHITE = 4
+TIGHT = 0.2
+"""If every value is this near a level, as a share of the least gap between levels, the values may
+be those levels with slight noise."""
+WHITE_NOISE = 4
 """Standard errors within which the correlation of neighbours' residuals counts as none."""
 
 
 def ladder(kmax: int) -> list[int]:
     """1, 2, 3, 4, 6, 8, 11, 16, 23, 32 and so on, ending at kmax."""
-    rungs = {round(RUNG**step) for step in range(math.ceil(math.log(kmax, RUNG)))}
+    rungs = {round(LADDER_RATIO**step) for step in range(math.ceil(math.log(kmax, LADDER_RATIO)))}
     return sorted(rungs | {kmax})
 
 
@@ -39,18 +40,23 @@ def choose_levels(image: Image, levels: Levels) -> Segmentation:
     """Label each pixel by its nearest level. There are `k`, or as many up to kmax as PLIC asks."""
     k, kmax, shape, image = levels.k, levels.kmax, image.shape, checked(image)
     palettes = Palettes(image, k or kmax)
-    sizes = len(palettes.errors)
+    sizes = len(palettes.errors)  # there is a palette of every size from 1 to this
     most = min(k or kmax, sizes)
     neighbours = USUAL_NEIGHBOURS[len(image.shape)]
     table: tuple[Score, ...] = (Score(1, chosen=True),)
     if sizes > 1:
-        judge = _Judge(image, palettes, neighbours)
-        best = most if k else _search(judge, most) if sizes > most else _few(judge, most)
-        # Below an image's number of separate levels, PLIC has peaks that mean nothing.
-        if best < most < sizes and _wants_more(judge, best, most):
+        scores = _PaletteScores(image, palettes, neighbours)
+        if k:
             best = most
-        judge.plic(best)
-        table = scoring.conclude([judge.scores[k] for k in sorted(judge.scores) if k <= most], best)
+        elif sizes > most:
+            best = _search(scores, most)
+        else:
+            best = _among_few_values(scores, most)
+        # Below an image's number of separate levels, PLIC has peaks that mean nothing.
+        if best < most < sizes and _exceeds_cap(scores, best, most):
+            best = most
+        scores.plic(best)  # the table needs this row, also where no search asked for it
+        table = scoring.conclude([scores.by_k[k] for k in sorted(scores.by_k) if k <= most], best)
     chosen = next(row for row in table if row.chosen)
     capped = not k and chosen.k == kmax < sizes
     notes = (f"the cap decided: K reached --kmax {kmax}",) if capped else ()
@@ -72,70 +78,75 @@ def one_level(image: Image) -> Segmentation | None:
     return restore_shape(result, image.shape)
 
 
-class _Judge:
-    """Scores each palette once, on a part of the image."""
+class _PaletteScores:
+    """PLIC for the palette of each size, evaluated when first asked for, on a sample of tiles."""
 
     def __init__(self, image: Image, palettes: Palettes, neighbours: int) -> None:
-        part = Survey.of(image, scoring.SCORED_PIXELS).image
-        self.part, self.palettes = part, palettes
+        sample = Survey.of(image, scoring.SCORED_PIXELS).image
+        self.sample, self.palettes = sample, palettes
         self.field = Field.of(
-            part, mixed_scaling(image), Lattice(part.shape, part.spacing, neighbours)
+            sample, mixed_scaling(image), Lattice(sample.shape, sample.spacing, neighbours)
         )
-        self.scores: dict[int, Score] = {}
+        self.by_k: dict[int, Score] = {}
 
     def plic(self, k: int) -> float:
-        if k not in self.scores:
+        if k not in self.by_k:
             field, labels = self.field, self._labels(k)
             phi = field.phi(labels, k, field.valid)
             gaussians = field.gaussians(labels, k)
-            self.scores[k] = scoring.score(field, labels, field.valid, gaussians, phi)
-        return self.scores[k].plic or 0.0
+            self.by_k[k] = scoring.score(field, labels, field.valid, gaussians, phi)
+        plic = self.by_k[k].plic
+        assert plic is not None
+        return plic
 
     def leaves_only_noise(self, k: int) -> bool:
-        """Whether what k levels leave out is unrelated from one pixel to the next."""
+        """Whether the residuals of k levels are uncorrelated between neighbours along each axis.
+
+        Over n pixels of white noise, that correlation has a standard error of 1 / sqrt(n).
+        """
         field, labels = self.field, self._labels(k)
         means = field.gaussians(labels, k).means.astype(np.float32)
         for plane, levels in zip(field.values, means.T, strict=True):
             residuals = plane - np.insert(levels, 0, 0)[labels]
-            limit = WHITE * (residuals @ residuals) / math.sqrt(field.count)
+            limit = WHITE_NOISE * (residuals @ residuals) / math.sqrt(field.count)
             if any(residuals[step:] @ residuals[:-step] > limit for step in field.lattice.strides):
                 return False
         return True
 
     def _labels(self, k: int) -> Array:
-        return self.field.lattice.flatten(self.palettes.labels(self.part, k), np.uint16)
+        return self.field.lattice.flatten(self.palettes.labels(self.sample, k), np.uint16)
 
 
-def _few(judge: _Judge, values: int) -> int:
-    """Keep all of an image's few values, unless they huddle round fewer and PLIC prefers those."""
-    huddles = [k for k in range(2, values) if judge.palettes.looseness(k) < HUDDLED]
-    return max([values, *huddles], key=judge.plic)
+def _among_few_values(scores: _PaletteScores, values: int) -> int:
+    """Keep all of an image's few values, unless they cluster tightly and PLIC prefers that."""
+    tight = [k for k in range(2, values) if scores.palettes.relative_radius(k) < TIGHT]
+    return max([values, *tight], key=scores.plic)
 
 
-def _search(judge: _Judge, most: int) -> int:
+def _search(scores: _PaletteScores, most: int) -> int:
     """Climb the ladder to PLIC's first clear peak, then step to the best K beside it."""
     rungs = ladder(most)
-    if elbow := max(_elbows(judge.palettes.errors, most, len(judge.field.values)), default=0):
+    if elbow := max(_elbows(scores.palettes.errors, most, len(scores.field.values)), default=0):
         # Noise that the detector clips is not normal, and PLIC would spend levels on its shape.
-        if judge.leaves_only_noise(elbow):
+        if scores.leaves_only_noise(elbow):
             most = elbow
         rungs = sorted({elbow, *(k for k in rungs if k <= most)})
     best = 1
     for k in rungs:
-        if judge.plic(k) >= judge.plic(best):
+        if scores.plic(k) >= scores.plic(best):
             best = k
-        elif judge.plic(k) < judge.plic(best) - DIP * judge.field.count:
+        elif scores.plic(k) < scores.plic(best) - DIP * scores.field.count:
             break
-    while best < most and (rival := max(best, best + 1, best - 1 or 1, key=judge.plic)) != best:
+    while best < most and (rival := max(best, best + 1, best - 1 or 1, key=scores.plic)) != best:
         best = rival
     return best
 
 
-def _wants_more(judge: _Judge, best: int, most: int) -> bool:
+def _exceeds_cap(scores: _PaletteScores, best: int, most: int) -> bool:
     """Whether PLIC prefers separate levels that are more than the cap allows."""
-    errors = judge.palettes.errors
-    last = max(_elbows(errors, len(errors), len(judge.field.values)), default=0)
-    return last > most and judge.plic(last) > judge.plic(best)
+    errors = scores.palettes.errors
+    last = max(_elbows(errors, len(errors), len(scores.field.values)), default=0)
+    return last > most and scores.plic(last) > scores.plic(best)
 
 
 def _elbows(errors: dict[int, float], most: int, channels: int) -> list[int]:
@@ -144,7 +155,7 @@ def _elbows(errors: dict[int, float], most: int, channels: int) -> list[int]:
     Over a smooth histogram the error falls as K to the power of -2 / channels.
     """
     smooth = {k: errors[k - 1] * (1 - 1 / k) ** (2 / channels) for k in range(2, most + 1)}
-    return [k for k, error in smooth.items() if errors[k] < SHARP * error]
+    return [k for k, error in smooth.items() if errors[k] < ELBOW * error]
 
 
 def psnr(image: Image, result: Segmentation) -> float:

@@ -13,10 +13,10 @@ from plic_cli.types import Array, Image
 SAMPLE = 1 << 14
 """Pixels that a palette is fitted to: 64 for each of the most colours that one can hold."""
 CELLS_PER_COLOUR = 3
-"""Cutting finer than needed and merging back mends cuts that went through a cluster."""
+"""Splitting more finely than needed, and merging back, mends cuts that went through a cluster."""
 LEAST_CELLS = 96
-"""Under a low cap too, so that separate levels beyond it still show."""
-_SLAB = 1 << 18
+"""So many cells are made even for a low --kmax, to see whether the image has more levels."""
+_SLAB = 1 << 18  # values converted to floats at a time
 
 
 class Palettes:
@@ -27,18 +27,20 @@ class Palettes:
         # One scale for all channels, as the error weighs them alike.
         self._origin = np.median(sample, axis=0)
         self._scale = float(np.abs(sample - self._origin).max() or abs(self._origin).max() or 1)
-        self._points, self._mass = _distinct(self._scaled(sample))
-        if len(self._mass) <= most:
+        self._points, self._weights = _distinct(self._scaled(sample))
+        if len(self._weights) <= most:
             self._add_missed(image, len(sample))
-        cells = _cut(self._points, self._mass, max(CELLS_PER_COLOUR * most, LEAST_CELLS))
-        merged = list(_merge(self._points, self._mass, cells))
+        cells = _split_into_cells(
+            self._points, self._weights, max(CELLS_PER_COLOUR * most, LEAST_CELLS)
+        )
+        merged = list(_ward_merges(self._points, self._weights, cells))
         self._starts = {len(centres): centres for centres, _ in merged}
         self.errors = {len(centres): error for centres, error in merged}
-        """For each size, the squared error before refining, in no particular unit."""
+        """For each size, the squared error before k-means refines it, in no particular unit."""
 
     def labels(self, image: Image, k: int) -> Array:
         """Give each valid pixel, from 1, the nearest of at most k colours."""
-        centres = lloyd.refine(self._points, self._mass, self._starts[min(k, len(self._starts))])
+        centres = lloyd.refine(self._points, self._weights, self._starts[min(k, len(self._starts))])
         labels = np.empty(image.shape, np.uint8 if k < 256 else np.uint16)
         for part, points in self._slabs(image):
             labels.reshape(-1)[part] = lloyd.nearest(points, centres)[0] + 1
@@ -46,7 +48,7 @@ class Palettes:
             labels *= image.valid
         return labels
 
-    def looseness(self, k: int) -> float:
+    def relative_radius(self, k: int) -> float:
         """The farthest that a value lies from its colour, over the least gap between k colours."""
         centres = self._starts[k]
         gaps = ((centres[:, None] - centres) ** 2).sum(axis=2)[np.triu_indices(k, 1)]
@@ -54,15 +56,15 @@ class Palettes:
 
     def _add_missed(self, image: Image, sampled: int) -> None:
         """A picture of few colours should come back exactly, so look for any the sample missed."""
-        seen, weight = self._points.T, sampled / image.values[..., 0].size
-        found = [(self._points, self._mass)]
+        seen, sampled_share = self._points.T, sampled / image.values[..., 0].size
+        found = [(self._points, self._weights)]
         for part, points in self._slabs(image):
             missed = lloyd.nearest(points, seen)[1] > 0
             if image.valid is not None:
                 missed &= image.valid.reshape(-1)[part]
-            points, mass = _distinct(points[:, missed])
-            found.append((points, mass * weight))
-        self._points, self._mass = (np.hstack(each) for each in zip(*found, strict=True))
+            points, weights = _distinct(points[:, missed])
+            found.append((points, weights * sampled_share))
+        self._points, self._weights = (np.hstack(each) for each in zip(*found, strict=True))
 
     def _slabs(self, image: Image) -> Iterator[tuple[slice, Array]]:
         pixels = image.values.reshape(-1, image.channels)
@@ -80,22 +82,23 @@ def _distinct(points: Array) -> tuple[Array, Array]:
     """The different points, and how often each occurs."""
     points = points[:, np.lexsort(points)]
     starts = np.flatnonzero(np.diff(points, prepend=np.float32(np.nan)).any(axis=0))
-    mass = np.diff(starts, append=points.shape[1]).astype(float)
-    return np.ascontiguousarray(points[:, starts]), mass
+    weights = np.diff(starts, append=points.shape[1]).astype(float)
+    return np.ascontiguousarray(points[:, starts]), weights
 
 
-def _cut(points: Array, mass: Array, count: int) -> list[Array]:
+def _split_into_cells(points: Array, weights: Array, count: int) -> list[Array]:
     """Keep halving the cell with the most scatter along a channel. Return each cell's points."""
 
     def entry(cell: Array) -> tuple[float, int, Array, Array]:
-        own, weights = points[:, cell], mass[cell]
-        gaps = own - (own @ weights / weights.sum())[:, None]
-        scatter = gaps**2 @ weights
+        own, counts = points[:, cell], weights[cell]
+        gaps = own - (own @ counts / counts.sum())[:, None]
+        scatter = gaps**2 @ counts
         upper = gaps[scatter.argmax()] > 0
+        # A cell that cannot be halved gets the priority 0, which ends the splitting.
         # The first point's index breaks ties, so that arrays are never compared.
         return -scatter.max() * (upper.any() and not upper.all()), cell[0], cell, upper
 
-    heap = [entry(np.arange(len(mass)))]
+    heap = [entry(np.arange(len(weights)))]
     while len(heap) < count and heap[0][0] < 0:
         *_, cell, upper = heapq.heappop(heap)
         heapq.heappush(heap, entry(cell[upper]))
@@ -103,11 +106,13 @@ def _cut(points: Array, mass: Array, count: int) -> list[Array]:
     return [cell for *_, cell, _ in heap]
 
 
-def _merge(points: Array, mass: Array, cells: list[Array]) -> Iterator[tuple[Array, float]]:
+def _ward_merges(
+    points: Array, weights: Array, cells: list[Array]
+) -> Iterator[tuple[Array, float]]:
     """Yield the centres and the squared error, joining each time the pair that adds least to it."""
-    counts = np.array([mass[cell].sum() for cell in cells])
-    centres = np.array([points[:, cell] @ mass[cell] for cell in cells]) / counts[:, None]
-    error = float(mass @ lloyd.nearest(points, centres)[1])
+    counts = np.array([weights[cell].sum() for cell in cells])
+    centres = np.array([points[:, cell] @ weights[cell] for cell in cells]) / counts[:, None]
+    error = float(weights @ lloyd.nearest(points, centres)[1])
 
     def costs_with(a: int) -> Array:
         added = merging_cost(counts, centres, counts[a], centres[a])

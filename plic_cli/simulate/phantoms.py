@@ -16,16 +16,16 @@ class _Canvas:
         self.truth = np.ones(shape, np.uint8)
         self.y, self.x = np.meshgrid(*(np.linspace(-1, 1, n) for n in shape), indexing="ij")
 
-    def clouds(self, size: float) -> Array:
+    def smooth_noise(self, size: float) -> Array:
         """Smooth noise of unit deviation, with features about `size` across."""
         white = self.rng.normal(size=self.truth.shape)
         smooth = ndimage.gaussian_filter(white, np.multiply(self.truth.shape, size / 4))
         return np.asarray((smooth - smooth.mean()) / smooth.std())
 
     def warp(self, size: float, amount: float) -> None:
-        """Bend what is painted from now on, as nothing in nature is an ellipse."""
-        self.x = self.x + amount * self.clouds(size)
-        self.y = self.y + amount * self.clouds(size)
+        """Distort the coordinates smoothly, so that shapes painted from now on are irregular."""
+        self.x = self.x + amount * self.smooth_noise(size)
+        self.y = self.y + amount * self.smooth_noise(size)
 
     def oval(self, x: float, y: float, wide: float, high: float, power: float = 2) -> Array:
         """The inside of an ellipse, which a higher power makes boxier."""
@@ -44,10 +44,10 @@ class _Canvas:
 
 
 def lung_pet(shape: tuple[int, ...] = (128, 128), seed: int = 0) -> Scene:
-    """Constant corners, a round field of background, and a lung's rim and core around a void."""
+    """Constant corners, a disc of background, and a lung's rim and core around a void."""
     canvas = _Canvas(shape, seed)
-    field = canvas.oval(0, 0, 1, 1)
-    canvas.paint(2, field)
+    view = canvas.oval(0, 0, 1, 1)
+    canvas.paint(2, view)
     canvas.warp(0.3, 0.018)
     for label, inset in ((3, 0.0), (4, 0.13)):
         for side in (-1, 1):
@@ -57,7 +57,7 @@ def lung_pet(shape: tuple[int, ...] = (128, 128), seed: int = 0) -> Scene:
     canvas.paint(2, canvas.oval(0, -0.04, 0.07, 0.09))
     # The corners are filled in after the reconstruction, so nothing of them is blurred inwards.
     values = canvas.observe((45, 45, 115, 190), (0, 9, 14, 17), blur=0.6)
-    return Scene(rounded(values * field, np.uint8), canvas.truth)
+    return Scene(rounded(values * view, np.uint8), canvas.truth)
 
 
 def chest_ct(shape: tuple[int, ...] = (256, 256), seed: int = 0) -> Scene:
@@ -94,7 +94,7 @@ def chest_ct(shape: tuple[int, ...] = (256, 256), seed: int = 0) -> Scene:
 def _vessels(canvas: _Canvas, side: int) -> Array:
     """Vessels that fan out from one hilum and taper, and others cut across."""
     x, y = side * canvas.x - 0.1, canvas.y - 0.08
-    radius, angle = np.hypot(x, y), np.arctan2(y, x) + 0.05 * canvas.clouds(0.25)
+    radius, angle = np.hypot(x, y), np.arctan2(y, x) + 0.05 * canvas.smooth_noise(0.25)
     vessels = np.zeros(x.shape, bool)
     for heading in np.linspace(-0.9, 0.9, 4) + canvas.rng.normal(0, 0.12, 4):
         length = canvas.rng.uniform(0.25, 0.42)
@@ -110,13 +110,13 @@ def coast(shape: tuple[int, ...] = (256, 256), seed: int = 0) -> Scene:
     canvas = _Canvas(shape, seed)
     height = canvas.x + 0.35 * canvas.y + 0.15
     for size in (0.7, 0.25, 0.09, 0.035):
-        height += 0.27 * size * canvas.clouds(size)
-    sand = 0.11 + 0.035 * canvas.clouds(0.5)
-    cleared = canvas.clouds(0.25) + 0.3 * canvas.clouds(0.06) > 0.65
+        height += 0.27 * size * canvas.smooth_noise(size)
+    sand = 0.11 + 0.035 * canvas.smooth_noise(0.5)
+    cleared = canvas.smooth_noise(0.25) + 0.3 * canvas.smooth_noise(0.06) > 0.65
     canvas.paint(beach, height > 0)
     canvas.paint(forest, height > sand)
     canvas.paint(clearing, (height > sand) & cleared)
-    river = abs(canvas.y + 0.2 + 0.13 * np.sin(6 * canvas.x) + 0.015 * canvas.clouds(0.2))
+    river = abs(canvas.y + 0.2 + 0.13 * np.sin(6 * canvas.x) + 0.015 * canvas.smooth_noise(0.2))
     canvas.paint(sea, river < 0.028 - 0.016 * canvas.x)
     values = canvas.observe((35, 90, 145, 215), (4, 15, 13, 11), blur=0.4)
     return Scene(rounded(values, np.uint8), canvas.truth)

@@ -12,7 +12,7 @@ from plic_cli.types import Array
 
 BAND_MEANS = (120, 140)
 BAND_NOISE = 10.0
-"""The two-band image of section 4.1 of the paper."""
+"""The means and deviation of the two-band image in section 4.1 of the PLIC paper."""
 
 SWEEPS = 50
 """Enough to settle locally. Run for ever, a strongly coupled field would end as one class."""
@@ -63,6 +63,6 @@ def neighbour_offsets(ndim: int, neighbours: int | None = None) -> Array:
     if size not in sizes:
         choices = ", ".join(map(str, sizes))
         raise UsageError(f"--neighbours must be one of {choices} in {ndim}-D, not {size}")
-    reach, turns = sizes[size]
+    reach, most_axes = sizes[size]
     box = product(range(-reach, reach + 1), repeat=ndim)
-    return np.array([offset for offset in box if 0 < np.count_nonzero(offset) <= turns])
+    return np.array([offset for offset in box if 0 < np.count_nonzero(offset) <= most_axes])
