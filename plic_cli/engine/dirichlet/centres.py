@@ -34,7 +34,10 @@ def fit_centres(points: Array, k: int, rng: Generator) -> Array:
 
 
 def group_histograms(counts: Array, k: int, rng: Generator) -> Array:
-    """Cluster histograms into at most k groups, on the square roots that even out their noise."""
+    """Cluster histograms into at most k groups by k-means.
+
+    It works on the square roots of the counts, whose noise is about the same in every bin.
+    """
     centres = fit_centres(np.sqrt(counts[draw_sample(len(counts), rng)].T), k, rng)
     chunks = (counts[first : first + CHUNK] for first in range(0, len(counts), CHUNK))
     return np.concatenate([nearest(np.sqrt(chunk.T), centres)[0] for chunk in chunks])

@@ -15,7 +15,7 @@ NEGLIGIBLE = -60.0
 
 
 class Graph(NamedTuple):
-    """Symmetric links in compressed rows: site i's are at starts[i]:starts[i + 1]."""
+    """Symmetric links as compressed sparse rows: site i's are at starts[i]:starts[i + 1]."""
 
     starts: Array
     targets: Array

@@ -27,16 +27,16 @@ def code_values(
     sample = scaling.apply(spread_sample(image, SAMPLE))
     classify: Callable[[Array], Array]
     if scaling.planes > 1:
-        classify = partial(_colour, palette=fit_centres(sample, bins, rng))
+        classify = partial(_colour_bin, palette=fit_centres(sample, bins, rng))
     elif margin is None:
         grey = image.values if image.valid is None else image.values[image.valid]
         grey = grey.reshape(-1, image.channels)
         low, high = scaling.apply(np.stack([grey.min(0), grey.max(0)]))[0]
-        classify = partial(_level, low=low, high=high, bins=bins)
+        classify = partial(_grey_bin, low=low, high=high, bins=bins)
     else:
         low, high = np.percentile(sample, BULK)
-        room = margin * (high - low) if high > low else 1.0
-        classify = partial(_level, low=low - room, high=high + room, bins=bins)
+        extra = margin * (high - low) if high > low else 1.0
+        classify = partial(_grey_bin, low=low - extra, high=high + extra, bins=bins)
 
     pixels = image.values.reshape(-1, image.channels)
     codes = np.empty(len(pixels), np.uint8)
@@ -48,9 +48,9 @@ def code_values(
     return Coding(codes.reshape(image.shape), bins)
 
 
-def _level(planes: Array, low: float, high: float, bins: int) -> Array:
+def _grey_bin(planes: Array, low: float, high: float, bins: int) -> Array:
     return np.asarray(((planes[0] - low) * (bins / (high - low))).clip(0, bins - 1))
 
 
-def _colour(planes: Array, palette: Array) -> Array:
+def _colour_bin(planes: Array, palette: Array) -> Array:
     return nearest(planes, palette)[0]

@@ -12,8 +12,8 @@ link, which frees its subtree, and draws a new link j with probability proportio
     weight(j) · p(the subtree's counts as a table alone)                if j is inside it.
 
 Moving a link within its table updates the counts along the tree's path from the old end to the new.
-Such paths lengthen with the table, so the longer one is, the more seldom the move is made. That
-chance is the same for the move back, so detailed balance holds.
+Such paths lengthen with the table, so a move over d steps is accepted only with probability
+min(1, NEAR / d). That is the same for the move back, so detailed balance holds.
 """
 
 import math
@@ -37,8 +37,11 @@ NEAR = 8.0
 
 
 class _Forest(NamedTuple):
+    """The tables as trees."""
+
     parent: Array
     size: Array
+    """The sites in each site's subtree."""
     sums: Array
     """Counts by bin, then their total: a row for each site's subtree, one for each class, and
     an empty one."""
@@ -48,10 +51,13 @@ class _Likelihood(NamedTuple):
     prior: float
     temper: float
     log_gammas: Array
-    """By count: a row for one bin, and one for the total of all."""
+    """For each count n, log Gamma(a + temper · n): in row 0 with a as one bin's prior, and in row 1
+    as that of all bins together."""
 
 
 class _Classes(NamedTuple):
+    """The second restaurant process of rddcrp, in which tables choose classes."""
+
     gamma: float
     tables_in: Array
     """The tables in each class."""
@@ -71,7 +77,7 @@ def sample_tables(
     keep: int = 1,
     log_rho: float = 0.0,
 ) -> Chain:
-    """Sample the plain process from self-links. Every table pays a further factor rho."""
+    """Sample ddcrp, starting from self-links. The prior has a further factor rho for each table."""
     start = np.zeros(len(data.counts), np.int32)
     return _sample(data, graph, start, rng, (float(alpha), float(log_rho), 0.0), sweeps, keep, 0)
 
@@ -88,7 +94,7 @@ def sample_shared_tables(
     keep: int = 1,
     most: int = MOST_SAMPLED,
 ) -> Chain:
-    """Sample the regional process from self-links in the classes `start`; report classes."""
+    """Sample rddcrp, starting from self-links and the classes `start`. The chain holds classes."""
     return _sample(data, graph, start, rng, (float(alpha), 0.0, float(gamma)), sweeps, keep, most)
 
 
@@ -102,6 +108,7 @@ def _sample(
     keep: int,
     most: int,
 ) -> Chain:
+    """`priors` are alpha, log rho and gamma. `most` is the room for classes: 0 in ddcrp."""
     sites, bins = data.counts.shape
     total = int(data.counts.sum(dtype=np.int64))
     if total > np.iinfo(np.int32).max:
@@ -128,7 +135,7 @@ def _log_gamma(x: float) -> float:
 
 @helper
 def _log_predictive(
-    sums: Array, host: int, inside: bool, subtree: Array, model: _Likelihood
+    sums: Array, host: int, inside: bool, subtree: Array, likelihood: _Likelihood
 ) -> float:
     """Return the log probability of a subtree's counts, given those in row `host`.
 
@@ -136,7 +143,7 @@ def _log_predictive(
     counts still include the subtree's. `subtree` lists (column, count) for its non-zero columns,
     and ends with its total.
     """
-    prior, temper, log_gammas = model
+    prior, temper, log_gammas = likelihood
     bins = sums.shape[1] - 1
     result, n = 0.0, np.uint64(0)  # unsigned indices spare numba its test for negative ones
     while True:
@@ -144,13 +151,13 @@ def _log_predictive(
         low = np.uint32(sums[np.uint32(host), column] - inside * count)
         last = np.uint64(column == bins)
         if low + count < np.uint64(log_gammas.shape[1]):
-            rise: float = log_gammas[last, low + count] - log_gammas[last, low]
+            log_ratio: float = log_gammas[last, low + count] - log_gammas[last, low]
         else:
             base = (prior * bins if last else prior) + temper * low
-            rise = _log_gamma(base + temper * count) - _log_gamma(base)
+            log_ratio = _log_gamma(base + temper * count) - _log_gamma(base)
         if last:
-            return result - rise
-        result += rise
+            return result - log_ratio
+        result += log_ratio
         n += np.uint64(1)
 
 
@@ -162,7 +169,7 @@ def _add_row(sums: Array, target: int, source: int, sign: int) -> None:
 
 @helper
 def _descends(forest: _Forest, site: int, ancestor: int) -> bool:
-    """Whether a site is in another's subtree. Sizes rise along the climb, and so end it."""
+    """Whether a site is in another's subtree. Only smaller subtrees can lie below it."""
     parent, size, _ = forest
     while size[site] < size[ancestor] and parent[site] != NONE:
         site = parent[site]
@@ -170,8 +177,11 @@ def _descends(forest: _Forest, site: int, ancestor: int) -> bool:
 
 
 @helper
-def _meet(link: Array, a: int, b: int, steps: float, seen: Array, mark: int) -> bool:
-    """Whether the links from two sites meet within so many steps. `mark` is new to `seen`."""
+def _links_meet(link: Array, a: int, b: int, steps: float, seen: Array, mark: int) -> bool:
+    """Whether following the links from two sites leads to a common one within so many steps.
+
+    The two walks leave `mark` and `-mark` in `seen`. Each call has a new mark, so none clears it.
+    """
     while steps >= 0:
         if a == b or seen[a] == -mark or seen[b] == mark:
             return True
@@ -197,7 +207,7 @@ def _set_parent(forest: _Forest, site: int, new: int) -> None:
 
 @helper
 def _total_subtrees(forest: _Forest, counts: Array, waiting: Array) -> None:
-    """Count every subtree anew, from the leaves up. `waiting` is room for a number a site."""
+    """Count every subtree anew, from the leaves up. `waiting` is scratch for uncounted children."""
     parent, size, sums = forest
     for site in range(len(parent)):
         size[site], waiting[site], sums[site, -1] = 1, 0, 0
@@ -235,7 +245,7 @@ def _relabel_subtree(
 
 
 @helper
-def _pick(cumulative: Array, last: int, rng: Generator) -> int:
+def _draw_index(cumulative: Array, last: int, rng: Generator) -> int:
     """Draw an index from 0 to `last` by its running total of weights."""
     draw = rng.random() * cumulative[last]
     index = 0
@@ -290,6 +300,7 @@ def _sweep(
     kept: Array,
     k: Array,
 ) -> None:
+    """Run len(k) Gibbs sweeps. Record every K in `k`, and the last partitions in `kept`."""
     alpha, log_rho, gamma = priors
     parent, size, sums = forest
     starts, targets, weights = graph
@@ -305,11 +316,11 @@ def _sweep(
     root = np.zeros(sites, np.int32)  # by table, like class_of
     link = np.zeros(sites, np.int32)
     unused = np.zeros(sites, np.int32)  # from `tables` on: the numbers that no table has
-    stack = np.zeros(sites, np.int32)  # working room, as are `seen` and `subtree`
+    stack = np.zeros(sites, np.int32)  # scratch, as are `seen` and `subtree`
     seen = np.zeros(sites, np.int64)
     subtree = np.zeros((bins + 1, 2), np.uint32)
     classes = _Classes(gamma, np.zeros(most + 1, np.int32), np.zeros(most + 1), np.zeros(most + 1))
-    _, tables_in, class_fit, class_odds = classes
+    _, tables_in, class_fit, class_cumulative = classes
     odds = np.zeros(sites + 1)  # by possible link, like `outside`; the self-link is last
     outside = np.zeros(sites + 1, np.int32)
     tables, end = sites, 0  # `end` is one past the last class in use
@@ -365,12 +376,12 @@ def _sweep(
                 total += weights[first + n] * (math.exp(odds[n] - peak) if odds[n] < peak else 1.0)
                 odds[n] = total
             odds[degree], outside[degree] = total + alpha * math.exp(alone - peak), False
-            choice = _pick(odds, degree, rng)
+            choice = _draw_index(odds, degree, rng)
             target = targets[first + choice] if choice < degree else i
             if outside[choice] and table[target] == own:
                 # The partition stays as it is. A path of d steps passes with probability near / d.
                 steps, mark = near / (1 - rng.random()), 1 + sweep * sites + i
-                if _meet(link, link[i], target, steps, seen, mark) and link[i] != target:
+                if _links_meet(link, link[i], target, steps, seen, mark) and link[i] != target:
                     link[i] = target
                     _set_parent(forest, i, target)
                 continue
@@ -392,7 +403,8 @@ def _sweep(
                     root[own], class_of[own] = root[new], class_of[new]
                     unused[tables], new = new, own
             if sweep == 0 and outside[choice]:
-                # Every site is still a root when its turn comes, so only roots' counts are read.
+                # In the first sweep every site is still a root when its turn comes, so only roots'
+                # counts are read. The others are totalled once, after the sweep.
                 parent[i] = target
                 size[root[new]] += size[i]
                 _add_row(sums, root[new], i, 1)
@@ -403,7 +415,7 @@ def _sweep(
 
             if most:  # a table alone draws its class; any other has that of the table it joined
                 if not outside[choice]:
-                    c = _pick(class_odds, end, rng)
+                    c = _draw_index(class_cumulative, end, rng)
                     class_of[new] = c if c < end else free
                     tables_in[class_of[new]] += 1
                     end = max(end, class_of[new] + 1)

@@ -23,8 +23,9 @@ from plic_cli.engine.jit import helper, kernel
 from plic_cli.types import Array
 
 IMPOSSIBLE = -1e300
+"""The log odds of an option that must not be drawn."""
 CEILINGS = np.append(np.exp(np.arange(0, NEGLIGIBLE, -1)), 0.0)
-"""Entry n bounds exp(-x) for x from n up."""
+"""Entry n is exp(-n), an upper bound of exp(-x) for x from n up. The last, for NEGLIGIBLE, is 0."""
 
 
 def sample_mixture(
@@ -44,15 +45,15 @@ def sample_mixture(
     `coupling` is lambda, and no class is born while `most` exist.
     """
     slots = np.empty((min(keep, sweeps), len(start)), np.uint8)
-    names = np.empty((len(slots), most), np.int32)
+    identities = np.empty((len(slots), most), np.int32)
     k = np.empty(sweeps, np.int32)
-    numbers = (float(data.prior), float(data.temper), math.log(alpha), float(coupling))
-    _sweep(data.counts, graph, start.astype(np.uint8), numbers, rng, slots, names, k)
-    # A class's slot is reused once it empties, so two classes may have held one. Each also has a
-    # name that no other ever gets, and the mode is taken over those.
-    names = renumber(names.ravel()).reshape(names.shape)
+    constants = (float(data.prior), float(data.temper), math.log(alpha), float(coupling))
+    _sweep(data.counts, graph, start.astype(np.uint8), constants, rng, slots, identities, k)
+    # A class's slot is reused once it empties, so two classes may have held one. Each also has an
+    # identity that no other ever gets, and the mode is taken over those.
+    identities = renumber(identities.ravel()).reshape(identities.shape)
     mode = np.empty(len(start), np.int32)
-    _mode(slots, names, np.zeros(names.max() + 1, np.int32), mode)
+    _mode(slots, identities, np.zeros(identities.max() + 1, np.int32), mode)
     return Chain(slots, k), renumber(mode)
 
 
@@ -87,9 +88,11 @@ def _log_evidence(counts: Array, prior: float, temper: float) -> float:
 
 @helper
 def _draw_option(weight: Array, log_odds: Array, options: int, rng: Generator) -> int:
-    """Draw in proportion to weight · exp(log_odds), which both get overwritten.
+    """Draw an index in proportion to weight · exp(log_odds). Both arrays get overwritten.
 
-    Proposing by a tabulated ceiling and rejecting the excess is exact, and seldom needs an exp.
+    This is rejection sampling: propose with the log odds rounded up to whole numbers below their
+    peak, whose exponentials are tabulated, and accept with exp(what was rounded off). It is exact,
+    and seldom needs an exp.
     """
     peak = IMPOSSIBLE
     for c in range(options):
@@ -112,32 +115,37 @@ def _sweep(
     counts: Array,
     graph: Graph,
     slot: Array,
-    numbers: tuple[float, float, float, float],
+    constants: tuple[float, float, float, float],
     rng: Generator,
     kept_slots: Array,
-    kept_names: Array,
+    kept_identities: Array,
     k: Array,
 ) -> None:
-    prior, temper, log_alpha, coupling = numbers
+    """Run len(k) Gibbs sweeps from the classes in `slot`. Record every K, and the last sweeps.
+
+    A site joins class c with odds  n_c · p(its counts | theta_c) · exp(lambda · its links into c),
+    and founds a class with odds  alpha · DM(its counts).
+    """
+    prior, temper, log_alpha, coupling = constants
     starts, targets, _ = graph
     sites, bins = counts.shape
-    most = kept_names.shape[1]
+    most = kept_identities.shape[1]
     members = np.zeros(most, np.int64)
-    name = np.zeros(most, np.int64)
+    identity = np.zeros(most, np.int64)
     pooled = np.zeros((most, bins))
     log_theta = np.zeros((most, bins), np.float32)
     site = np.zeros(bins, np.float32)
-    weight, odds = np.zeros(most + 1), np.zeros(most + 1)  # by class, then for a newborn
+    weight, log_odds = np.zeros(most + 1), np.zeros(most + 1)  # by class, then for a newborn
     log_birth = np.zeros(sites)
     end = 0  # one past the last slot in use
     for i in range(sites):
         log_birth[i] = log_alpha + _log_evidence(counts[i], prior, temper)
         members[slot[i]] += 1
-        name[slot[i]] = slot[i]
+        identity[slot[i]] = slot[i]
         end = max(end, slot[i] + 1)
         for b in range(bins):
             pooled[slot[i], b] += counts[i, b]
-    born = most
+    next_identity = most
 
     for sweep in range(len(k)):
         while not members[end - 1]:
@@ -155,21 +163,21 @@ def _sweep(
                 fit = np.float32(0)
                 for b in range(bins):
                     fit += site[b] * log_theta[c, b]
-                odds[c] = fit
+                log_odds[c] = fit
             for link in range(starts[i], starts[i + 1]):
-                odds[slot[targets[link]]] += coupling
+                log_odds[slot[targets[link]]] += coupling
 
             free = end
             for c in range(end):
                 weight[c] = members[c]
                 if not members[c]:
-                    free, odds[c] = min(free, c), IMPOSSIBLE
-            weight[end], odds[end] = 1, log_birth[i] if free < most else IMPOSSIBLE
-            new = _draw_option(weight, odds, end + 1, rng)
+                    free, log_odds[c] = min(free, c), IMPOSSIBLE
+            weight[end], log_odds[end] = 1, log_birth[i] if free < most else IMPOSSIBLE
+            new = _draw_option(weight, log_odds, end + 1, rng)
             if new == end:
                 new, end = free, max(end, free + 1)
-                name[new] = born
-                born += 1
+                identity[new] = next_identity
+                next_identity += 1
                 _draw_log_probabilities(counts[i], prior, temper, rng, log_theta[new])
             members[new] += 1
             if new != old:
@@ -186,18 +194,18 @@ def _sweep(
             for i in range(sites):
                 kept_slots[row, i] = slot[i]
             for c in range(most):
-                kept_names[row, c] = name[c]
+                kept_identities[row, c] = identity[c]
 
 
 @kernel
-def _mode(slots: Array, names: Array, votes: Array, mode: Array) -> None:
-    """Find each site's most frequent class over the kept sweeps. `votes` is zeros, by name."""
+def _mode(slots: Array, identities: Array, votes: Array, mode: Array) -> None:
+    """Find each site's most frequent class over the kept sweeps. `votes` is zeros, by identity."""
     for i in range(len(mode)):
-        lead = 0
+        most_votes = 0
         for sweep in range(len(slots)):
-            name = names[sweep, slots[sweep, i]]
-            votes[name] += 1
-            if votes[name] >= lead:
-                mode[i], lead = name, votes[name]
+            identity = identities[sweep, slots[sweep, i]]
+            votes[identity] += 1
+            if votes[identity] >= most_votes:
+                mode[i], most_votes = identity, votes[identity]
         for sweep in range(len(slots)):
-            votes[names[sweep, slots[sweep, i]]] = 0
+            votes[identities[sweep, slots[sweep, i]]] = 0

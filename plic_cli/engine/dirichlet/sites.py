@@ -13,7 +13,7 @@ from plic_cli.errors import ImageError
 from plic_cli.types import Array
 
 MOST_LINKS = 50_000_000
-"""About a gigabyte while the graph is built."""
+"""So many links take about a gigabyte while the graph is built."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +30,9 @@ class Sites:
 
     valid: Array
     mesh: tuple[int, ...]
+    """A cell's side along each axis, in pixels."""
     present: Array
-    """Booleans by cell."""
+    """For each cell, whether it is a site."""
 
     @classmethod
     def cover(cls, valid: Array, mesh: tuple[int, ...]) -> "Sites":
@@ -66,6 +67,7 @@ class Sites:
         window = math.prod(2 * r + 1 for r in radius)
         if window > np.iinfo(np.uint16).max:
             raise ImageError(f"a window of {window} pixels is over 65535; lower --radius")
+        # For each axis, the indices in each cell's window. A plane is a volume of one slice.
         windows = [np.zeros((1, 1), np.int64)] * (3 - len(radius))
         for axis, r in enumerate(radius):
             mirrored = np.pad(np.arange(self.valid.shape[axis]), r, "symmetric")
@@ -126,7 +128,7 @@ def extend(graph: Graph, decay: Sequence[float]) -> Graph:
     step = sparse.csr_array((graph.weights > 0, graph.targets, graph.starts), (sites, sites))
     reached = sparse.eye_array(sites, dtype=bool, format="csr")
     front, weights = reached, sparse.csr_array((sites, sites), dtype=np.float32)
-    for weight in decay:
+    for weight in decay:  # a breadth-first search from all sites at once
         if reached.nnz + 2 * front.nnz > MOST_LINKS:
             raise ImageError(f"over {MOST_LINKS:,} links; lower --link-distance or raise --mesh")
         front = (front @ step) > reached
@@ -136,7 +138,10 @@ def extend(graph: Graph, decay: Sequence[float]) -> Graph:
 
 
 def _crosses(edges: Array, start: Array, end: Array) -> Array:
-    """Walk one axis at a time, so that no path slips between the pixels of a diagonal edge."""
+    """Whether the path between each pair of pixels meets an edge.
+
+    It walks one axis at a time, so that it cannot slip between the pixels of a diagonal edge.
+    """
     at = start.copy()
     crossed = edges[tuple(at)]
     for axis in range(len(at)):

@@ -1,4 +1,4 @@
-"""Put every pixel in a bin by the pattern around it, with codebooks learnt from the image.
+"""Give each pixel a texton: the nearest of a few local patterns, learnt from the image.
 
 At each scale a pixel is described by the local energy of slopes and of curvatures in several
 directions. Energies do not depend on where in a pattern's period the pixel lies.
@@ -16,27 +16,26 @@ from plic_cli.engine.dirichlet.centres import CHUNK, SAMPLE, fit_centres
 from plic_cli.engine.dirichlet.sites import Coding
 from plic_cli.engine.lloyd import nearest
 from plic_cli.engine.scaling import Scaling, spread_sample
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 SCALES = (1, 2, 4)
 """The steps, in pixels, over which differences are taken."""
 POOLING = 0.8
 """Energy is averaged over a Gaussian of this many pixels, times the root of the scale."""
 FLOOR = 0.05
-"""Of the mean energy. It is added before the logarithm, so that flat patches are all alike."""
+"""This share of the mean energy is added before the logarithm, so flat patches are all alike."""
 CONTRAST = 0.4
-"""The weight of overall contrast beside its split by direction, which lighting affects less."""
+"""The weight of a pixel's mean log energy. It is below 1 because lighting changes that mean more
+than it changes the differences between directions."""
 BLOCK = 1 << 18
 """The pixels whose energies are held at once, besides the margins."""
 TRUNCATE = 3.0
 """Deviations at which a Gaussian is cut off, which sets the blocks' margins."""
 
-Box = tuple[slice, ...]
-
 
 def code_textons(image: Image, scaling: Scaling, bins: int, rng: Generator) -> list[Coding]:
     """Return a coding for each scale."""
-    grey = _main_plane(image, scaling)
+    grey = _first_component(image, scaling)
     share = SAMPLE / np.count_nonzero(~np.isnan(grey))
     # Energies vary slowly, so the sample can come from a coarser grid, which is less to blur.
     stride = max(1, int(share ** (-1 / grey.ndim)) // 2)
@@ -46,17 +45,17 @@ def code_textons(image: Image, scaling: Scaling, bins: int, rng: Generator) -> l
         drawn = (e[:, rng.random(e.shape[1]) < share] for _, e in _energies(grey, scale, stride))
         sample = np.concatenate(list(drawn), axis=1)
         floor = np.float32(FLOOR * sample.mean() or 1)
-        codebook = fit_centres(_describe(sample, floor), bins, rng)
+        codebook = fit_centres(_log_energies(sample, floor), bins, rng)
         codes = np.full(grey.shape, bins, np.uint8)
         for box, energies in _energies(grey, scale, 1):
             chunks = np.array_split(energies, 1 + energies.shape[1] // CHUNK, axis=1)
-            found = [nearest(_describe(chunk, floor), codebook)[0] for chunk in chunks]
+            found = [nearest(_log_energies(chunk, floor), codebook)[0] for chunk in chunks]
             codes[box][~np.isnan(grey[box])] = np.concatenate(found)
         codings.append(Coding(codes, bins))
     return codings
 
 
-def _main_plane(image: Image, scaling: Scaling) -> Array:
+def _first_component(image: Image, scaling: Scaling) -> Array:
     """Return the first principal component of the channels, with NaN for invalid pixels."""
     sample = scaling.apply(spread_sample(image, SAMPLE))
     axis = np.linalg.eigh(np.atleast_2d(np.cov(sample, bias=True)))[1][:, -1]
@@ -68,7 +67,7 @@ def _main_plane(image: Image, scaling: Scaling) -> Array:
     return grey
 
 
-def _energies(grey: Array, scale: int, stride: int) -> Iterator[tuple[Box, Array]]:
+def _energies(grey: Array, scale: int, stride: int) -> Iterator[tuple[Window, Array]]:
     """Yield each block, and the energies of valid pixels `stride` apart, as (filters, pixels)."""
     # One of each pair of opposite directions: along the axes and the diagonals between two.
     steps = product((0, scale, -scale), repeat=grey.ndim)
@@ -98,7 +97,7 @@ def _energies(grey: Array, scale: int, stride: int) -> Iterator[tuple[Box, Array
         yield box, energies.reshape(2 * len(directions), -1)
 
 
-def _blocks(shape: tuple[int, ...]) -> Iterator[Box]:
+def _blocks(shape: tuple[int, ...]) -> Iterator[Window]:
     """Boxes that are as near to cubes as may be, and so have the least margin."""
     parts = np.ones(len(shape), int)
     while math.prod(shape) > BLOCK * parts.prod():
@@ -111,7 +110,7 @@ def _shifted(padded: Array, pad: int, step: Array) -> Array:
     return padded[tuple(map(slice, pad + step, np.array(padded.shape) - pad + step))]
 
 
-def _blur(values: Array, sd: float, wanted: Box) -> Array:
+def _blur(values: Array, sd: float, wanted: Window) -> Array:
     """Average over the values that are not NaN, so that a mask's outline is no pattern."""
     if not sd:
         return values[wanted]
@@ -129,6 +128,7 @@ def _blur(values: Array, sd: float, wanted: Box) -> Array:
     return np.asarray(np.divide(total, weight, out=total, where=weight > 0))
 
 
-def _describe(energies: Array, floor: np.float32) -> Array:
+def _log_energies(energies: Array, floor: np.float32) -> Array:
+    """Return the vectors that are clustered: log energies, with their mean scaled by CONTRAST."""
     logs = np.log(energies + floor)
     return np.asarray(logs - (1 - CONTRAST) * logs.mean(0))

@@ -1,17 +1,20 @@
-"""The Dirichlet-process methods: sample a partition of the sites, then finish it by pixel."""
+"""The Dirichlet-process methods: sample a partition of the sites, then finish it by pixel.
+
+A sampler labels a coarse grid of sites, and leaves spare classes along borders. The finish merges
+those and labels each pixel: as the default method does, or by `texture_finish.py`. For ddcrp,
+`region_finish.py` then cuts the classes into connected regions.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.engine.dirichlet.chains import MOST_SAMPLED, Chain
-from plic_cli.engine.scaling import Scaling
+from plic_cli.engine.dirichlet.chains import MOST_SAMPLED
 from plic_cli.errors import ImageError
 from plic_cli.methods import default
 from plic_cli.methods.dirichlet.features import Features
-from plic_cli.methods.dirichlet.parameters import Parameters
-from plic_cli.methods.dirichlet.samplers import keep_largest, sample
+from plic_cli.methods.dirichlet.samplers import SampledPartition, draw_partition, keep_largest
 from plic_cli.methods.partitions import describe
 from plic_cli.methods.summary import summarise
 from plic_cli.model import labelling
@@ -28,54 +31,43 @@ MOST_REGIONS = np.iinfo(np.uint16).max
 
 def fit(survey: Survey, settings: Settings, sources: Sequence[int] | None) -> Model:
     """Sample classes by dp, dp-mrf or rddcrp, and finish them as the default method would."""
-    features, partition, chain = _sample(survey.image, settings)
-    model = _finished(survey, _labels(features, _largest(features, partition)), settings, sources)
-    return replace(
-        model, notes=model.notes + _notes(chain, MOST_SAMPLED), sampled_k=chain.sampled_k
-    )
+    sample = draw_partition(survey.image, settings)
+    model = _fit_from_means(survey, _start(sample.features, sample.partition), settings, sources)
+    return replace(model, notes=model.notes + sample.notes, sampled_k=sample.chain.sampled_k)
 
 
 def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
     """Label an image with regions, textures or a raw sample, none of which a model describes."""
-    features, partition, chain = _sample(image, settings)
-    finish = Parameters.of(image, settings, Scaling.of(image).planes).finish
+    sample = draw_partition(image, settings)
     if settings.method == "ddcrp":
-        from plic_cli.methods.dirichlet.region_finish import (
-            cut_into_regions,
-            group_tables,
-            merge_touching,
-        )
-
-        if finish:
-            classes = group_tables(features.data, partition, np.random.default_rng(settings.seed))
-            labels = _by_pixel(image, replace(settings, kmax=None), threads, features, classes)
-            regions = cut_into_regions(labels, image.edges)
+        result = _describe_regions(image, _regions(image, settings, threads, sample), settings)
+    else:
+        if sample.parameters.finish:
+            labels = _finish(image, settings, threads, sample.features, sample.partition)
         else:
-            regions = _labels(features, partition)
-        if settings.kmax:
-            regions = merge_touching(regions, features.codings, settings.kmax)
-        return replace(_described(image, regions, settings), sampled_k=chain.sampled_k)
-
-    labels = (
-        _by_pixel(image, settings, threads, features, partition)
-        if finish
-        else _labels(features, partition)
-    )
-    notes = _notes(chain, MOST_SAMPLED if finish else settings.kmax or MOST_SAMPLED)
-    return replace(describe(image, labels, settings), sampled_k=chain.sampled_k, notes=notes)
+            labels = _on_pixels(sample.features, sample.partition)
+        result = replace(describe(image, labels, settings), notes=sample.notes)
+    return replace(result, sampled_k=sample.chain.sampled_k)
 
 
-def _sample(image: Image, settings: Settings) -> tuple[Features, Array, Chain]:
-    scaling = Scaling.of(image)
-    rng = np.random.default_rng(settings.seed)
-    parameters = Parameters.of(image, settings, scaling.planes)
-    features = Features.of(image, scaling, parameters, rng)
-    # A finish does better by merging spare classes than a sampler that is held to few.
-    most = MOST_SAMPLED if parameters.finish else settings.kmax or MOST_SAMPLED
-    return features, *sample(settings.method, features, image.edges, parameters, most, rng)
+def _regions(image: Image, settings: Settings, threads: int, sample: SampledPartition) -> Array:
+    """Turn ddcrp's tables into connected regions, no more than --kmax if they can be merged."""
+    from plic_cli.methods.dirichlet import region_finish
+
+    features, tables = sample.features, sample.partition
+    if sample.parameters.finish:
+        rng = np.random.default_rng(settings.seed)
+        classes = region_finish.group_tables(features.data, tables, rng)
+        labels = _finish(image, replace(settings, kmax=None), threads, features, classes)
+        regions = region_finish.cut_into_regions(labels, image.edges)
+    else:
+        regions = _on_pixels(features, tables)
+    if settings.kmax:
+        return region_finish.merge_touching(regions, features.codings, settings.kmax)
+    return regions
 
 
-def _finished(
+def _fit_from_means(
     survey: Survey, labels: Array, settings: Settings, sources: Sequence[int] | None = None
 ) -> Model:
     """Run the default method's search from the means of the survey's sampled classes."""
@@ -88,34 +80,33 @@ def _finished(
     return replace(model, method=settings.method, table=table)
 
 
-def _by_pixel(
+def _finish(
     image: Image, settings: Settings, threads: int, features: Features, classes: Array
 ) -> Array:
+    """Return a label from 1 for each pixel, given each site's class from 0."""
     if settings.features == "texture":
         from plic_cli.methods.dirichlet.texture_finish import finish_textures
 
         return finish_textures(features, classes, settings.kmax)
     survey = Survey.of(image)
     lighting = Lighting.of(survey, settings.shading)
-    labels = survey.gather(_labels(features, _largest(features, classes)))
-    model = _finished(survey.corrected(lighting.removed), labels, settings)
+    labels = survey.gather(_start(features, classes))
+    model = _fit_from_means(survey.corrected(lighting.removed), labels, settings)
     return labelling.label(image, model, lighting, threads=threads)[0]
 
 
-def _largest(features: Features, classes: Array) -> Array:
-    return keep_largest(features.data, classes, MOST_CLASSES)
+def _start(features: Features, classes: Array) -> Array:
+    """Return pixel labels for the default method to start from, no more than it can hold."""
+    return _on_pixels(features, keep_largest(features.data, classes, MOST_CLASSES))
 
 
-def _notes(chain: Chain, most: int) -> tuple[str, ...]:
-    return (f"the sampler reached its limit of {most} classes",) if chain.k[-1] == most else ()
-
-
-def _labels(features: Features, partition: Array) -> Array:
+def _on_pixels(features: Features, partition: Array) -> Array:
+    """Give each pixel its site's class, counted from 1."""
     dtype = np.min_scalar_type(partition.max() + 1)
     return features.sites.on_pixels((partition + 1).astype(dtype))
 
 
-def _described(image: Image, regions: Array, settings: Settings) -> Segmentation:
+def _describe_regions(image: Image, regions: Array, settings: Settings) -> Segmentation:
     count = int(regions.max())
     if count > MOST_REGIONS:
         raise ImageError(f"{count} regions are more than labels can hold; use --method rddcrp")

@@ -14,9 +14,9 @@ from plic_cli.methods.dirichlet.parameters import Parameters, by_axis
 from plic_cli.types import Image
 
 HALF_A_COUNT = 0.5
-"""Jeffreys' prior for a bin."""
-PATTERN_PIXELS = 2
-"""Neighbours mostly share their pattern codes, so this many pixels count as one observation."""
+"""Each bin's pseudo-count under Jeffreys' prior."""
+PIXELS_PER_TEXTON = 2
+"""Neighbours mostly share their textons, so this many pixels count as one observation."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,8 @@ class Features:
         valid = np.ones(image.shape, bool) if image.valid is None else image.valid
         sites = Sites.cover(valid, by_axis(image, parameters.mesh, 1))
         radius = by_axis(image, parameters.radius, 0)
-        # Windows overlap. This makes every pixel count once in all.
+        # A pixel lies in (window size / cell size) windows. Raising the likelihood to the inverse
+        # of that makes it count once in all.
         temper = min(1, math.prod(sites.mesh) / math.prod(2 * r + 1 for r in radius))
         if parameters.features == "texture":
             from plic_cli.engine.dirichlet.textons import code_textons
@@ -44,7 +45,7 @@ class Features:
             codings.append(
                 code_values(image, scaling, max(2, parameters.bins // 2), rng, parameters.margin)
             )
-            temper /= PATTERN_PIXELS * len(codings)
+            temper /= PIXELS_PER_TEXTON * len(codings)
         else:
             codings = [code_values(image, scaling, parameters.bins, rng, parameters.margin)]
         counts = sites.histograms(codings, radius)

@@ -11,17 +11,17 @@ from plic_cli.types import Image
 MOST_SITES = {"intensity": 1 << 19, "texture": 1 << 17}
 """The default mesh widens to stay near this, which bounds the samplers' time and memory."""
 COLOUR_BINS = 32
-"""Learnt colours have several dimensions to cover."""
+"""More than for grey levels, since the learnt colours have several dimensions to cover."""
 STARTING_SWEEPS = 6
-"""For ddcrp and rddcrp, where the finish takes only the classes' means. Those settle long before
-the borders do, and the finish draws the borders anew."""
+"""The sweeps of ddcrp and rddcrp when the finish takes only the classes' means. Those settle long
+before the borders do, and the finish draws the borders anew."""
 SITES_PER_RADIUS = {2: 3, 3: 2}
 """By dimension, for textures. Closer sites would repeat their neighbours' wide windows."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parameters:
-    """The fields that Settings has too mean the same; the rest follow from the preset."""
+    """Fields down to `finish` are the options of those names. The rest are not options."""
 
     features: str = "intensity"
     bins: int = 16
@@ -42,8 +42,8 @@ class Parameters:
     """How far the grey bins reach past the bulk of the values; see `code_values`."""
     tempered: bool = True
     """Whether counts are scaled down, so that a pixel in several windows counts once in all."""
-    start: int = 12
-    """Classes to start from. The samplers lose spare classes far sooner than they find new ones."""
+    starting_classes: int = 12
+    """Generous, since the samplers lose spare classes far sooner than they find new ones."""
     kept_share: float = 1 / 3
     """The mode is taken over this last part of the sweeps."""
     log_rho: float = -5.0
@@ -57,40 +57,28 @@ class Parameters:
             for field in fields(cls)
             if (value := getattr(settings, field.name, None)) is not None
         }
-        dimensions = len(image.shape)
-        parameters = cls(bins=COLOUR_BINS) if planes > 1 else cls()
-        if settings.method in ("ddcrp", "rddcrp"):
-            means_only = settings.finish is not False and settings.features != "texture"
-            parameters = replace(
-                parameters, alpha=1e-8, sweeps=STARTING_SWEEPS if means_only else 60
-            )
         if settings.preset:
             return replace(PUBLISHED, **given)
-        if settings.features == "texture":
+        dimensions, texture = len(image.shape), settings.features == "texture"
+        usual = cls(bins=COLOUR_BINS) if planes > 1 else cls()
+        if settings.method in ("ddcrp", "rddcrp"):
+            means_only = settings.finish is not False and not texture
+            usual = replace(usual, alpha=1e-8, sweeps=STARTING_SWEEPS if means_only else 60)
+        if texture:
             radius = settings.radius or {2: 12, 3: 6}[dimensions]
             mesh = max(1, radius // SITES_PER_RADIUS[dimensions])
-            parameters = replace(
-                parameters,
-                features="texture",
-                bins=32,
-                radius=radius,
-                mesh=mesh,
-                lambda_=2,
-                margin=0,
+            usual = replace(
+                usual, features="texture", bins=32, radius=radius, mesh=mesh, lambda_=2, margin=0
             )
         pixels = math.prod(image.shape) if image.valid is None else np.count_nonzero(image.valid)
-        mesh = settings.mesh or parameters.mesh
-        most = math.inf if settings.mesh else MOST_SITES[parameters.features]
+        mesh = settings.mesh or usual.mesh
+        most = math.inf if settings.mesh else MOST_SITES[usual.features]
         while pixels / math.prod(by_axis(image, mesh, 1)) > most:
             mesh += 1
         # A wider mesh needs wider windows, or pixels between them would go uncounted. The finish
         # for textures also needs several cells in a window, to place borders within it.
-        least = (
-            mesh * SITES_PER_RADIUS[dimensions] if parameters.features == "texture" else mesh // 2
-        )
-        return replace(
-            replace(parameters, mesh=mesh, radius=max(parameters.radius, least)), **given
-        )
+        least = mesh * SITES_PER_RADIUS[dimensions] if texture else mesh // 2
+        return replace(replace(usual, mesh=mesh, radius=max(usual.radius, least)), **given)
 
     @property
     def link_weights(self) -> list[float]:
@@ -113,7 +101,7 @@ PUBLISHED = Parameters(
     finish=False,
     margin=None,
     tempered=False,
-    start=1,
+    starting_classes=1,
     kept_share=1 / 2,
     log_rho=0.0,
 )

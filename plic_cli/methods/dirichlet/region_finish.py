@@ -1,6 +1,7 @@
 """The finish for ddcrp: connected regions, of which only those that touch are ever joined."""
 
 import heapq
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,6 +23,7 @@ SPECK = 9
 
 def group_tables(data: Histograms, tables: Array, rng: Generator) -> Array:
     """Give similar tables one class from 0, so that the finish pools their pixels."""
+    # Between square roots of probabilities, k-means measures the Hellinger distance.
     roots = np.exp(data.log_probabilities(tables).T / 2)
     centres = fit_centres(roots[:, tables[draw_sample(len(tables), rng)]], TABLE_GROUPS, rng)
     return renumber(nearest(roots, centres)[0][tables])
@@ -45,17 +47,16 @@ def merge_touching(regions: Array, codings: Sequence[Coding], most: int) -> Arra
     count = int(regions.max())
     if count <= most:
         return regions
+    from scipy.cluster.hierarchy import DisjointSet
+
     tallies = [np.zeros((count + 1, coding.bins + 1)) for coding in codings]
     for tally, coding in zip(tallies, codings, strict=True):
         np.add.at(tally, (regions, coding.codes), 1)
-    counts, parent = np.hstack(tallies), np.arange(count + 1, dtype=np.int32)
+    counts, merged = np.hstack(tallies), DisjointSet(range(count + 1))
+    survivors = list(range(count + 1))  # for each set's root: the region that holds its counts
 
-    def find(region: int) -> int:
-        """Return the region that one has been merged into: union-find, with path halving."""
-        while parent[region] != region:
-            parent[region] = parent[parent[region]]
-            region = int(parent[region])
-        return region
+    def survivor(region: int) -> int:
+        return int(survivors[merged[region]])
 
     def cost(a: int, b: int) -> float:
         """Ward's criterion, on the square roots of the histograms."""
@@ -65,19 +66,20 @@ def merge_touching(regions: Array, codings: Sequence[Coding], most: int) -> Arra
     queue = sorted((cost(a, b), a, b) for a, b in _touching(regions).tolist())
     while queue and count > most:
         known, a, b = heapq.heappop(queue)
-        a, b = find(a), find(b)
+        a, b = survivor(a), survivor(b)
         if a != b and (now := cost(a, b)) > known:  # one of them has grown since
             heapq.heappush(queue, (now, a, b))
         elif a != b:
-            parent[b] = a
+            merged.merge(a, b)
+            survivors[merged[a]] = a
             counts[a] += counts[b]
             count -= 1
-    numbers = np.unique([find(region) for region in range(len(parent))], return_inverse=True)[1]
+    numbers = np.unique([survivor(region) for region in merged], return_inverse=True)[1]
     return np.asarray(numbers.astype(np.int32)[regions])
 
 
 def _number_pieces(labels: Array, regions: Array, least: int) -> None:
-    """Give each piece of at least `least` pixels the next number."""
+    """Give each connected piece of at least `least` pixels the next free number in `regions`."""
     for label in range(1, int(labels.max()) + 1):
         member = labels == label
         pieces = ndimage.label(member)[0][member]
@@ -86,20 +88,31 @@ def _number_pieces(labels: Array, regions: Array, least: int) -> None:
 
 
 def _grow(regions: Array, labels: Array, same_class: bool) -> None:
-    """Spread the regions over the labelled pixels that have none, as far as they reach."""
-    waiting = np.array(np.nonzero((labels > 0) & (regions == 0)))
-    while waiting.size:
-        found = np.zeros(waiting.shape[1], regions.dtype)
-        for axis, length in enumerate(labels.shape):
-            for step in (-1, 1):
-                beside = waiting.copy()
-                beside[axis] = (beside[axis] + step).clip(0, length - 1)
-                fits = labels[tuple(beside)] == labels[tuple(waiting)] if same_class else True
-                found = np.where((found == 0) & fits, regions[tuple(beside)], found)
-        if not found.any():
-            return
-        regions[tuple(waiting)] = found
-        waiting = waiting[:, found == 0]
+    """Spread the regions over the labelled pixels that have none, a layer of pixels at a time.
+
+    A pixel joins the first region beside it. Only the neighbours of one layer can be in the next,
+    so the work is in proportion to the pixels, however thick an edge is.
+    """
+    flat, classes = regions.reshape(-1), labels.reshape(-1)
+    front = np.flatnonzero((classes > 0) & (flat == 0))
+    while front.size:
+        neighbours = _face_neighbours(front, labels.shape)
+        found = np.zeros(len(front), flat.dtype)
+        for beside in neighbours:
+            allowed = classes[beside] == classes[front] if same_class else True
+            found = np.where((found == 0) & allowed, flat[beside], found)
+        flat[front] = found
+        reached = neighbours[:, found > 0]
+        front = np.unique(reached[(classes[reached] > 0) & (flat[reached] == 0)])
+
+
+def _face_neighbours(pixels: Array, shape: tuple[int, ...]) -> Array:
+    """Return flat indices, a row for each face. Past the border, a pixel is its own neighbour."""
+    rows = []
+    for axis, at in enumerate(np.unravel_index(pixels, shape)):
+        stride = math.prod(shape[axis + 1 :])
+        rows += [pixels - stride * (at > 0), pixels + stride * (at < shape[axis] - 1)]
+    return np.array(rows)
 
 
 def _touching(regions: Array) -> Array:

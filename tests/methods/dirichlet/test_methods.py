@@ -95,7 +95,7 @@ def test_k_rises_with_alpha_and_coherence_with_lambda():
         return run(noisy(2.0 * BANDS), method="dp-mrf", preset="published", **settings)
 
     assert published(alpha=1e-11).k < published(alpha=10).k
-    rough, smooth = (published(alpha=1, lambda_=pull).labels for pull in (0, 3))
+    rough, smooth = (published(alpha=1, lambda_=coupling).labels for coupling in (0, 3))
     assert np.count_nonzero(np.diff(smooth)) < np.count_nonzero(np.diff(rough))
 
 

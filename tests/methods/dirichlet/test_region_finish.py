@@ -1,7 +1,10 @@
+from unittest.mock import patch
+
 import numpy as np
 from skimage.measure import label
 
 from plic_cli.engine.dirichlet.sites import Coding
+from plic_cli.methods.dirichlet import region_finish
 from plic_cli.methods.dirichlet.region_finish import cut_into_regions, merge_touching
 
 
@@ -30,6 +33,17 @@ def test_an_edge_cuts_a_class_and_its_pixels_stay_with_their_class():
     edges = np.zeros(labels.shape, bool)
     edges[:, [7, 15]] = True
     assert cut_into_regions(labels, edges)[0].tolist() == [1] * 8 + [2] * 7 + [3] * 5
+
+
+def test_a_thick_edge_is_shared_out_in_work_proportional_to_its_area():
+    edges = np.zeros((10, 400), bool)
+    edges[:, 10:390] = True
+    with patch.object(
+        region_finish, "_face_neighbours", wraps=region_finish._face_neighbours
+    ) as spy:
+        regions = cut_into_regions(np.ones(edges.shape, np.uint8), edges)
+    assert (regions == [1] * 200 + [2] * 200).all()
+    assert sum(call.args[0].size for call in spy.call_args_list) <= 2 * edges.sum()
 
 
 def test_only_regions_that_touch_are_merged_the_likest_first():
