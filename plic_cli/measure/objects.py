@@ -8,10 +8,10 @@ import math
 from collections.abc import Callable
 from pathlib import Path
 
-import imagecodecs
 import numpy as np
 from scipy import ndimage
 
+from plic_cli.measure.compressed_slabs import CompressedSlabs
 from plic_cli.measure.neighbours import directions, pairs
 from plic_cli.measure.object_sums import Sums, crofton_weights, sum_slab
 from plic_cli.measure.slabs import slabs
@@ -42,11 +42,12 @@ class Objects:
         `min_size` is in the spacing's unit, squared or cubed. `scratch` is a folder for the map.
         `bounds` has the first and last index along each axis, if the border is not the array's.
         """
-        self.shape, self._slabs, self._file = shape, slabs(shape), scratch / "objects"
+        self.shape, self._slabs = shape, slabs(shape)
+        self._parts = CompressedSlabs(scratch / "objects", shape)
         self._bounds = np.array([(0, size - 1) for size in shape]) if bounds is None else bounds
         self._spacing = spacing or (1.0,) * len(shape)
-        self._ends, self._counts = [0], [0]
-        """After each slab: the length of the scratch file, and the number of parts."""
+        self._counts = [0]
+        """The number of parts before each slab, and then in all."""
         separated_rows = None
         if separate:
             separated_rows = separated(
@@ -72,16 +73,15 @@ class Objects:
         return len(self.kinds)
 
     def __getitem__(self, window: tuple[slice, ...]) -> Array:
+        *outer, columns = (*window, *[slice(None)] * (len(self.shape) - len(window)))
         wanted, pieces = np.arange(self.shape[0])[window[0]], []
         for index, rows in enumerate(self._slabs):
             if (own := wanted[(wanted >= rows.start) & (wanted < rows.stop)]).size:
-                start, stop = self._ends[index : index + 2]
-                packed = np.fromfile(self._file, np.uint8, stop - start, offset=start).tobytes()
-                parts = np.frombuffer(imagecodecs.zstd_decode(packed), np.int32)
+                parts = self._parts.read(index, columns)
                 first, last = self._counts[index : index + 2]
                 table = np.insert(self._numbers[first:last], 0, 0)
-                part = slice(own[0] - rows.start, own[-1] + 1 - rows.start, window[0].step)
-                pieces.append(table[parts.reshape(-1, *self.shape[1:])[part, *window[1:]]])
+                local = slice(own[0] - rows.start, own[-1] + 1 - rows.start, window[0].step)
+                pieces.append(table[parts[local, *outer[1:]]])
         return np.concatenate(pieces)
 
     def shapes(self) -> dict[str, Array]:
@@ -117,14 +117,11 @@ class Objects:
         """The sums and the kind of each slab's parts, and the object that each belongs to."""
         parts, kinds, links = [], [], []
         above = None
-        self._file.write_bytes(b"")
         for rows in self._slabs:
             kind, values = read(rows)
             to_label = separated_rows(rows) if separated_rows else kind
             numbers = _connected(to_label)
-            with self._file.open("ab") as file:
-                file.write(imagecodecs.zstd_encode(numbers.tobytes(), level=1))
-                self._ends.append(file.tell())
+            self._parts.append(numbers)
             sums = sum_slab(numbers, values, rows.start, self._bounds, self._spacing)
             parts.append(sums)
             kinds.append(kind.reshape(-1)[sums.first - rows.start * kind[0].size])

@@ -2,6 +2,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
+import imagecodecs
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -85,6 +86,17 @@ def test_shapes_of_known_size_on_unequal_pixels(shape, spacing):
     assert ball["roundness"] == pytest.approx([1], abs=0.02)
     egg = objects(balls(shape, [24], [(20, 10, 15)[: len(shape)]], spacing), spacing)[0].shapes()
     assert (*egg["major_axis"], *egg["minor_axis"]) == pytest.approx((40, 20), rel=0.02)
+
+
+@pytest.mark.parametrize(("shape", "spacing"), GRIDS)
+def test_a_window_of_a_wide_map_decodes_only_its_own_columns(shape, spacing, tmp_path, monkeypatch):
+    monkeypatch.setattr("plic_cli.measure.compressed_slabs.CHUNK_WIDTH", 8)
+    region, outer = blobs(shape) > 0.1, (slice(None),) * (len(shape) - 1)
+    found = Objects(lambda rows: (region[rows], region[rows][..., None]), shape, spacing, tmp_path)
+    for columns, chunks in ((np.s_[8:16], 1), (np.s_[7:20:3], 3), (np.s_[-2:], 1)):
+        with patch("imagecodecs.zstd_decode", wraps=imagecodecs.zstd_decode) as decode:
+            assert np.array_equal(found[*outer, columns], label(region)[..., columns])
+        assert decode.call_count == chunks
 
 
 def test_specks_are_dropped_by_their_size_and_the_rest_renumbered():
