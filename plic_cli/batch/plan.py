@@ -12,7 +12,6 @@ from plic_cli.batch.fingerprints import (
     digest,
     is_unreadable,
     key_of,
-    stamp,
 )
 from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
@@ -79,8 +78,7 @@ class Planner:
 
     def _compare(self, source: Source, old: Head, settings: str) -> Need:
         """Content is read only where a place or a date differs."""
-        paths = source.path_strings
-        untouched = (old.folder, old.stamp) == (source.folder, stamp(paths))
+        paths, untouched = source.path_strings, old.is_untouched(source)
         if not untouched and old.digest != digest(paths):
             if not same_place(source, old):
                 return Need.NAME

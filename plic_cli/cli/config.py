@@ -45,14 +45,9 @@ def _configure(ctx: click.Context, _option: click.Parameter, path: Path | None) 
     _check_variables(ctx)
     if path is None:
         return
-    import tomllib
+    from plic_cli.batch.store.toml_file import read_toml
 
-    try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text, as TOML has to be") from error
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    document = read_toml(path)
     commands = _commands(ctx)
     sections = {key: document.pop(key) for key in commands if isinstance(document.get(key), dict)}
     everyones = {key for command in commands.values() for key in options_by_name(command)}

@@ -22,7 +22,7 @@ def table(out: Path) -> None:
     from plic_cli.batch.workers.executors import Resources
     from plic_cli.cli.terminal import run_report
 
-    kinds = [kind for kind in KINDS if Path(Records(out, kind).folder).is_dir()]
+    kinds = [kind for kind in KINDS if Records(out, kind).exist()]
     if not kinds:
         raise UsageError(f"{out} holds no results of plic")
     for kind in kinds:

@@ -15,9 +15,10 @@ from plic_cli.formats.files.group_pattern import Pattern, natural
 from plic_cli.formats.files.side_files import side_names
 from plic_cli.formats.files.sources import Source
 from plic_cli.formats.layers.regridding import Regridding, regridding, turn
-from plic_cli.formats.raster import WHOLE, Key, Pixels, Raster, Window, ranges_of, shape_of
+from plic_cli.formats.raster import WHOLE, Key, Pixels, Raster, ranges_of, shape_of
 from plic_cli.formats.scan import Frame
 from plic_cli.selection import Selection
+from plic_cli.types import Window
 
 LEAST_PRESENT = {"z": 0.25, "t": 0.75}
 """With a smaller share of their run, numbers only order the files, as dates or depths do."""

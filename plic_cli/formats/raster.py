@@ -13,8 +13,6 @@ from plic_cli.types import Array
 
 Key = tuple[int | slice, ...]
 """An index, a range or WHOLE for each axis."""
-Window = tuple[slice, ...]
-"""A range for each spatial axis."""
 WHOLE = slice(None)
 TiffTag = tuple[int, int, int, Any, bool]
 LPS_TO_RAS = np.array([-1, -1, 1])

@@ -13,19 +13,10 @@ import numpy as np
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import plain_errors
 from plic_cli.formats.memory import memory_needed
-from plic_cli.formats.raster import (
-    Key,
-    Pixels,
-    Placement,
-    Raster,
-    Window,
-    kept_axes,
-    ranges_of,
-    shape_of,
-)
+from plic_cli.formats.raster import Key, Pixels, Placement, Raster, kept_axes, ranges_of, shape_of
 from plic_cli.formats.values import in_c_order
 from plic_cli.selection import Selection, within
-from plic_cli.types import Array, Image
+from plic_cli.types import Array, Image, Window
 
 
 @dataclass(frozen=True, eq=False)

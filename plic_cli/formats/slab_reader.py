@@ -18,7 +18,7 @@ from plic_cli.formats.output.pieces import Windowed
 from plic_cli.formats.raster import WHOLE
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.values import in_c_order
-from plic_cli.types import Array
+from plic_cli.types import Array, Image, Window
 
 WORTH_UNPACKING = 1 << 27
 """Bytes. A larger compressed stream is unpacked to the disk, where parts of it can be read."""
@@ -56,9 +56,7 @@ class SlabReader:
             axis = self.order[0]
             values, valid, channels = self._frame.decode(_along(axis, rows, len(self.shape)))
             self.channels = channels or ()
-            if values.dtype.kind == "f" and not np.isfinite(values).all():
-                finite = np.asarray(np.isfinite(values).all(-1))
-                valid = finite if valid is None else valid & finite
+            valid = Image(values, valid).finite().valid
             arrays = [values, *(self._labels(*file, rows)[..., None] for file in self._files)]
             if valid is not None:
                 arrays = [np.where(valid[..., None], array, 0) for array in arrays]
@@ -110,7 +108,7 @@ def _size(frame: Frame) -> int:
     return math.prod(frame.raster.shape) * frame.raster.itemsize
 
 
-def _along(axis: int, rows: slice, ndim: int) -> tuple[slice, ...]:
+def _along(axis: int, rows: slice, ndim: int) -> Window:
     return tuple(rows if i == axis else WHOLE for i in range(ndim))
 
 
@@ -127,5 +125,5 @@ class _Transposed:
     def dtype(self) -> np.dtype[Any]:
         return self.array.dtype
 
-    def __getitem__(self, window: tuple[slice, ...]) -> Array:
+    def __getitem__(self, window: Window) -> Array:
         return self.array[tuple(window[i] for i in np.argsort(self.order))].transpose(self.order)

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from plic_cli.batch.edits.intake import take_in_all
+from plic_cli.batch.edits.intake import refresh_segmented
 from plic_cli.batch.run import Watcher
 from plic_cli.batch.store.folder import Store, writing_to
-from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX, SEGMENT
-from plic_cli.batch.store.records import Entry, Head, Record, Records
+from plic_cli.batch.store.kinds import PAGES_FOLDER, REPORT_INDEX
+from plic_cli.batch.store.records import Entry, Head, Record, Records, require_segmented
 from plic_cli.batch.store.report_state import has_report
 from plic_cli.batch.task import Job
 from plic_cli.batch.workers.dispatcher import POLL_SECONDS, Dispatcher
@@ -39,19 +39,14 @@ def write_report(
     out: Path, resources: Resources, max_memory: int | None, watcher: Watcher, force: bool
 ) -> Path:
     """Draw the pages that are out of date, write the overview, and return its path."""
-    if not Path(Records(out).folder).is_dir():
-        raise UsageError(f"{out} holds no results of plic segment")
+    require_segmented(out)
     index = out / REPORT_INDEX
     if index.exists() and index.stat().st_size and not has_report(out):
         raise UsageError(f"{index} is not a report of plic, and would be replaced; move it")
-    with writing_to(out), Store(out.resolve(), SEGMENT, watcher.tell) as results:
-        take_in_all(results, max_memory)
-        if results.changed:
-            results.write_tables()
+    refresh_segmented(out, max_memory, watcher.tell)
     with writing_to(out), Store(out.resolve(), REPORT) as store:
-        while not store.claim(
-            REPORT_INDEX
-        ):  # one report at a time, so that the overview fits the pages
+        # One report at a time, so that the overview fits the pages.
+        while not store.claim(REPORT_INDEX):
             time.sleep(POLL_SECONDS)
         report = _Report(store, max_memory, watcher)
         began = Path(store.stage(b"")).stat().st_mtime_ns  # by the file system's clock

@@ -109,6 +109,25 @@ def test_an_absent_data_file_is_named(tmp_path, volume):
         scan(tmp_path / "a.mhd")
 
 
+@pytest.mark.parametrize("header", ["a.mhd", "a.nhdr"])
+@pytest.mark.parametrize("data", ["LISTERIA.raw", "50%_dose.raw"])
+def test_a_data_file_s_name_is_not_taken_for_a_list(tmp_path, volume, header, data):
+    save_itk(path := tmp_path / header, volume)
+    path.write_text(path.read_text().replace("a.raw", data))
+    (tmp_path / "a.raw").rename(tmp_path / data)
+    assert_values(image(path), volume)
+    path.write_text(path.read_text().replace(data, "slice%02d.raw 1 5 1"))
+    with pytest.raises(ImageError, match="spread over several files"):
+        scan(path)
+
+
+def test_nrrd_in_hexadecimal_is_not_read_as_decimal(tmp_path):
+    header = "NRRD0004\ntype: uchar\ndimension: 2\nsizes: 2 2\nencoding: hex\n\n"
+    (tmp_path / "a.nrrd").write_text(header + "10 20 30 40")
+    with pytest.raises(ImageError, match="only raw, text"):
+        scan(tmp_path / "a.nrrd")
+
+
 @pytest.mark.parametrize("name", ["a.mgz", "a.mgh"])
 def test_freesurfer_s_labels_lie_on_their_source(tmp_path, volume, name):
     affine = np.array([[-1, 0, 0, 12], [0, 0, 2, -9], [0, -1.5, 0, 7], [0, 0, 0, 1]])

@@ -8,7 +8,7 @@ from plic_cli.batch.edits.intake import traced_head
 from plic_cli.batch.fingerprints import companion_digest
 from plic_cli.batch.store.corrections_file import Wish, add_wish, covers, drop_wish, spelled
 from plic_cli.batch.store.folder import Store
-from plic_cli.batch.store.records import Record, Records
+from plic_cli.batch.store.records import Record, Records, require_segmented
 from plic_cli.batch.tasks.segment import SegmentTask
 from plic_cli.corrections import Correction
 from plic_cli.errors import UsageError
@@ -29,9 +29,8 @@ class Target:
     @classmethod
     def named(cls, out: Path, name: str) -> "Target":
         """Raises UsageError unless the image has results, and can be redone."""
+        require_segmented(out)
         records, name = Records(out), spelled(name)
-        if not Path(records.folder).is_dir():
-            raise UsageError(f"{out} holds no results of plic segment")
         sources = {spelled(head.name): head.name for head in records.heads()}
         found = [name] if name in sources else [each for each in sources if covers(name, each)]
         if not found or not (record := records.get(sources[found[0]])):

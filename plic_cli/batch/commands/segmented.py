@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from plic_cli.batch.edits.intake import take_in_all, traced_head
+from plic_cli.batch.edits.intake import refresh_segmented, traced_head
 from plic_cli.batch.run import Batch, Watcher
 from plic_cli.batch.store.folder import Store, writing_to
-from plic_cli.batch.store.kinds import MEASURE, SEGMENT
-from plic_cli.batch.store.records import Entry, Head, Record, Records
-from plic_cli.errors import UsageError
+from plic_cli.batch.store.kinds import MEASURE
+from plic_cli.batch.store.records import Entry, Head, Record, Records, require_segmented
 from plic_cli.formats.files.sources import Source
 
 AGAIN = "; run plic segment again"
@@ -17,14 +16,10 @@ AGAIN = "; run plic segment again"
 def segmented(batch: Batch, watcher: Watcher) -> Iterator[Source]:
     """Each source, with its label files as companions, so that it follows them."""
     out = batch.out.resolve()
+    require_segmented(batch.out)
     records = Records(out)
-    if not Path(records.folder).is_dir():
-        raise UsageError(f"{batch.out} holds no results of plic segment")
     if not batch.dry_run:
-        with writing_to(out), Store(out, SEGMENT, watcher.tell) as store:
-            take_in_all(store, batch.read.max_memory)
-            if store.changed and batch.tables:
-                store.write_tables()
+        refresh_segmented(out, batch.read.max_memory, watcher.tell, batch.tables)
         _forget_orphans(out, batch.force, watcher)
     return (source_of(out, record) for record in records if records.head(record.head.name))
 

@@ -1,10 +1,12 @@
 """Notice the outputs that a person has edited, and have their records describe them."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
-from plic_cli.batch.store.folder import Store
+from plic_cli.batch.store.folder import Store, writing_to
 from plic_cli.batch.store.kinds import SEGMENT
 from plic_cli.batch.store.records import Head, Record
 from plic_cli.batch.store.traces import Trace, content_at, stamp_at
@@ -18,11 +20,21 @@ COPY_SECONDS = 60
 def refresh_tables(store: Store, max_memory: int | None = None, force: bool = False) -> None:
     """Write the tables if they are out of date, taking in the edits made to any source."""
     if force or not store.tables_are_current():
-        take_in_all(store, max_memory)
+        _take_in_all(store, max_memory)
         store.write_tables(force)
 
 
-def take_in_all(store: Store, max_memory: int | None = None) -> None:
+def refresh_segmented(
+    out: Path, max_memory: int | None, tell: Callable[[str], None], tables: bool = True
+) -> None:
+    """Take in edits to the results of `segment`, before another command builds on them."""
+    with writing_to(out), Store(out.resolve(), SEGMENT, tell) as store:
+        _take_in_all(store, max_memory)
+        if store.changed and tables:
+            store.write_tables()
+
+
+def _take_in_all(store: Store, max_memory: int | None = None) -> None:
     """A source that another run holds is left to that run."""
     for name in [head.name for head in store.records.heads() if _touched(store, head)]:
         if store.claim(name):

@@ -10,6 +10,7 @@ import numpy as np
 
 from plic_cli.batch.store.records import Entry, Record
 from plic_cli.batch.task import Row
+from plic_cli.batch.tasks.segment import class_cells
 from plic_cli.errors import ImageError
 from plic_cli.formats.files.sources import IMAGE_ENDINGS, source_at
 from plic_cli.formats.layers.masks import lay_over
@@ -166,14 +167,8 @@ class Recount:
         size, unit = self._pixel(entry)
         return [
             old.get((label, channel), {"label": label, "channel": channel, "unit": unit})
-            | {
-                "mean": found.mean[index] if found.mean else None,
-                "sd": found.sd[index] if found.sd else None,
-                "pixels": found.pixels,
-                "fraction": found.fraction,
-                "size": found.pixels * (1 if unit == "pixels" else size),
-                "partial_size": None,  # the fractions are those of plic's own labels
-            }
+            | class_cells(found, index, 1 if unit == "pixels" else size)
+            | {"partial_size": None}  # the stored fractions belong to the unedited labels
             for label, found in sorted((absent | {c.label: c for c in classes}).items())
             for index, channel in enumerate(channels)
         ]
@@ -206,8 +201,8 @@ def _classes(image: Image | None, labels: Array) -> tuple[ClassSummary, ...]:
     if image and counts:
         from plic_cli.methods.summary import summarise
 
-        known = np.isfinite(image.values).all(-1) & (True if image.valid is None else image.valid)
-        found = summarise(image, labels * known, max(counts))
+        valid = image.finite().valid
+        found = summarise(image, labels if valid is None else labels * valid, max(counts))
         moments = {each.label: (each.mean, each.sd) for each in found}
     total = sum(counts.values())
     return tuple(

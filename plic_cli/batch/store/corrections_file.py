@@ -13,6 +13,7 @@ from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.kinds import CORRECTIONS_FILE
 from plic_cli.batch.store.records import Records
 from plic_cli.batch.store.text import legible
+from plic_cli.batch.store.toml_file import read_toml
 from plic_cli.batch.store.traces import stamp_at
 from plic_cli.corrections import ACTIONS, Correction
 from plic_cli.errors import UsageError
@@ -98,14 +99,7 @@ def _parts(name: str) -> tuple[str, str]:
 
 @lru_cache(1)
 def _wishes(path: str, _stamp: str) -> dict[str, list[Wish]]:
-    import tomllib
-
-    try:
-        document = tomllib.loads(Path(path).read_text("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{path} is not UTF-8 text, as TOML has to be") from error
-    except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from error
+    document = read_toml(Path(path))
     entries = document.pop("correction", [])
     if document or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
         raise UsageError(f"{path}: start each entry with [[correction]], and write nothing else")

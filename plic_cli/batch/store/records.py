@@ -19,6 +19,7 @@ from plic_cli.batch.store.kinds import OWN_FOLDER, SEGMENT, Kind
 from plic_cli.batch.store.text import as_path_cell
 from plic_cli.batch.store.traces import Trace
 from plic_cli.batch.task import Row
+from plic_cli.errors import UsageError
 from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
 
@@ -63,14 +64,16 @@ class Head(NamedTuple):
         """The files that a person had changed when they were last looked at."""
         return [output for output, trace in self.traces.items() if trace.edited]
 
+    def is_untouched(self, source: Source) -> bool:
+        """Whether the source's files have the place, sizes and dates that are on record."""
+        return (self.folder, self.stamp) == (source.folder, stamp(source.path_strings))
+
     def is_of(self, source: Source) -> bool:
         """Whether the source's files have the content that the results were made from.
 
         They are read only if a place or a date differs. Raises OSError if they cannot be.
         """
-        paths = source.path_strings
-        untouched = (self.folder, self.stamp) == (source.folder, stamp(paths))
-        return untouched or self.digest == digest(paths)
+        return self.is_untouched(source) or self.digest == digest(source.path_strings)
 
 
 class Entry(NamedTuple):
@@ -124,6 +127,10 @@ class Records:
         )
         return (record for _, path in order if (record := _record(path)))
 
+    def exist(self) -> bool:
+        """Whether a command of this kind has run in the folder."""
+        return os.path.isdir(self.folder)
+
     def path(self, name: str) -> str:
         return f"{self.folder}/{key_of(name)}"
 
@@ -141,6 +148,12 @@ class Records:
     def refused(self) -> Iterator[tuple[str, Head]]:
         """The path and head of each refusal."""
         return _heads(self.refusals)
+
+
+def require_segmented(out: Path) -> None:
+    """Raise UsageError unless the folder holds results of `segment`."""
+    if not Records(out).exist():
+        raise UsageError(f"{out} holds no results of plic segment")
 
 
 def seal(content: bytes) -> bytes:

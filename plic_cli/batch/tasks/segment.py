@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from plic_cli.formats.scan import Scan
     from plic_cli.model.model import Model
     from plic_cli.model.vast import Vast
-    from plic_cli.types import Image, Segmentation
+    from plic_cli.types import ClassSummary, Image, Segmentation
 
 
 @dataclass(frozen=True)
@@ -211,6 +211,17 @@ def _glance(images: "Sequence[Image | Vast]", index: int, result: "Segmentation"
     )
 
 
+def class_cells(found: "ClassSummary", index: int, pixel_size: float) -> Row:
+    """The cells of classes.csv that describe a class's pixels, in the channel of this index."""
+    return {
+        "mean": found.mean[index] if found.mean else None,
+        "sd": found.sd[index] if found.sd else None,
+        "pixels": found.pixels,
+        "fraction": found.fraction,
+        "size": found.pixels * pixel_size,
+    }
+
+
 def _class_rows(scan: "Scan", result: "Segmentation", size: float, unit: str) -> Iterator[Row]:
     partial = result.partial_pixels
     for place, found in enumerate(result.classes):
@@ -218,11 +229,7 @@ def _class_rows(scan: "Scan", result: "Segmentation", size: float, unit: str) ->
             yield {
                 "label": found.label,
                 "channel": channel,
-                "mean": found.mean[index] if found.mean else None,
-                "sd": found.sd[index] if found.sd else None,
-                "pixels": found.pixels,
-                "fraction": found.fraction,
-                "size": found.pixels * size,
+                **class_cells(found, index, size),
                 "unit": unit,
                 "name": result.names.get(found.label),
                 "partial_size": partial[place] * size if partial else None,

@@ -12,11 +12,11 @@ from plic_cli.formats.drawings import draw, find_drawing
 from plic_cli.formats.faults import about, plain_errors
 from plic_cli.formats.layers.masks import AlignedMask, align_drawing, align_mask, whole_volume
 from plic_cli.formats.opening import label_frames
-from plic_cli.formats.raster import Window, shape_of
+from plic_cli.formats.raster import shape_of
 from plic_cli.formats.read_options import ReadOptions
 from plic_cli.formats.scan import Frame, Scan
 from plic_cli.steering import as_marks, as_priors, check_class_count
-from plic_cli.types import Array
+from plic_cli.types import Array, Window
 
 MARK_BYTES, PRIOR_BYTES = 4, 8
 """For each pixel and plane: as decoded, and as laid over the image."""

@@ -12,9 +12,9 @@ from plic_cli.errors import ImageError
 from plic_cli.formats.faults import about
 from plic_cli.formats.layers.regridding import Read, Regridding, Resampling, Turn, regridding, turn
 from plic_cli.formats.memory import PROCESS_BYTES
-from plic_cli.formats.raster import SAMPLED_VALUES, WHOLE, Pixels, Window, shape_of
+from plic_cli.formats.raster import SAMPLED_VALUES, WHOLE, Pixels, shape_of
 from plic_cli.formats.scan import Frame
-from plic_cli.types import Array
+from plic_cli.types import Array, Window
 
 DRAWING_BYTES = 5
 """For each pixel: its shape's number, and whether it has one."""

@@ -8,10 +8,10 @@ from typing import Protocol
 import numpy as np
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.output.pieces import windows
-from plic_cli.formats.raster import Pixels, Placement, Window, ranges_of, shape_of
+from plic_cli.formats.raster import Pixels, Placement, ranges_of, shape_of
 from plic_cli.formats.scan import Frame
-from plic_cli.types import Array
+from plic_cli.model.grid import Grid
+from plic_cli.types import Array, Window
 
 OFF_GRID = 0.25
 """How far, in pixels, corners may lie apart: above rounding, and below a half-pixel slip."""
@@ -70,7 +70,7 @@ class Resampling:
     def __call__(self, read: Read, window: Window) -> Pixels:
         ranges, shape = ranges_of(window, self.shape), shape_of(window, self.shape)
         result = None
-        for piece in windows(shape, PIECE_SIDES[len(shape)]):
+        for piece in Grid.over(shape, PIECE_SIDES[len(shape)]).blocks():
             part = self._piece(read, [np.array(r[at]) for r, at in zip(ranges, piece, strict=True)])
             if result is None:
                 values = np.empty((*shape, part.values.shape[-1]), part.values.dtype)

@@ -3,14 +3,14 @@
 import math
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import product
 from typing import IO, Any, Protocol
 
 import imagecodecs
 import numpy as np
 
 from plic_cli.formats.values import in_c_order
-from plic_cli.types import Array
+from plic_cli.model.grid import Grid
+from plic_cli.types import Array, Window
 
 PIECE_BYTES = 1 << 25
 GZIP_FRAME = 31
@@ -24,7 +24,7 @@ class Windowed(Protocol):
     def shape(self) -> tuple[int, ...]: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
-    def __getitem__(self, window: tuple[slice, ...], /) -> Array: ...
+    def __getitem__(self, window: Window, /) -> Array: ...
 
 
 def slabs(array: Windowed, order: Sequence[int] | None = None, rows: int = 1) -> Iterator[Array]:
@@ -39,16 +39,8 @@ def slabs(array: Windowed, order: Sequence[int] | None = None, rows: int = 1) ->
         for i in range(len(shape) - 1)
     ]
     sides[-1] = max(rows, sides[-1] // rows * rows)
-    for window in windows(shape, [*sides, shape[-1]]):
+    for window in Grid.over(shape, [*sides, shape[-1]]).blocks():
         yield in_c_order(array[tuple(window[i] for i in np.argsort(order))].transpose(order))
-
-
-def windows(shape: Sequence[int], sides: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-    """The cells of a grid over a shape, in C order."""
-    starts = (range(0, size, side) for size, side in zip(shape, sides, strict=True))
-    for corner in product(*starts):
-        cell = zip(corner, sides, shape, strict=True)
-        yield tuple(slice(start, min(start + side, size)) for start, side, size in cell)
 
 
 def write_gzipped(file: IO[bytes], head: bytes, pieces: Iterable[Array], size: int) -> None:

@@ -11,11 +11,12 @@ import numpy as np
 import tifffile
 
 from plic_cli.formats.output.colours import label_colours
-from plic_cli.formats.output.pieces import Windowed, bytes_in, slabs, windows
+from plic_cli.formats.output.pieces import Windowed, bytes_in, slabs
 from plic_cli.formats.pictures.png import LARGEST_PICTURE
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.tiff.calibration import GDAL_NODATA
 from plic_cli.formats.units import METRES
+from plic_cli.model.grid import Grid
 from plic_cli.types import Array
 
 TILE = 512
@@ -74,7 +75,7 @@ def _write_map(
 def _tiles(array: Windowed, step: int) -> Iterator[Array]:
     """Of every so many rows and columns."""
     sides = (*[1] * (len(array.shape) - 2), TILE * step, TILE * step * TILES_AT_ONCE)
-    for *outer, rows, columns in windows(array.shape, sides):
+    for *outer, rows, columns in Grid.over(array.shape, sides).blocks():
         run = array[(*outer, *(slice(at.start, at.stop, step) for at in (rows, columns)))]
         height, width = run.shape[-2:]
         run = np.pad(run.reshape(height, width), ((0, -height % TILE), (0, -width % TILE)))

@@ -1,6 +1,5 @@
 """MetaImage: lines of `Key = value`, and then the values or the name of their file."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,8 +7,8 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.files.sources import data_file
 from plic_cli.formats.raster import LPS_TO_RAS, Placement, Raster
+from plic_cli.formats.volumes.data_files import detached_names, values_at
 from plic_cli.formats.volumes.raw import RawArray, raster_of
 from plic_cli.types import Array
 
@@ -34,8 +33,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
     origin = numbers(np.zeros(count), "Offset", "Position", "Origin")
     in_3d = np.eye(count, 3) * LPS_TO_RAS
     placement = Placement(origin @ in_3d, np.vstack([(steps @ in_3d)[::-1], [0, 0, 0]]), "patient")
-    names = data_names(paths[0])
-    path, start = (data_file(paths[0], names[0]), 0) if names else (paths[0], start)
+    path, start = values_at(paths[0], start, data_names(paths[0]))
     raw = _raw(header, path, start, (*sizes[::-1], channels))
     axes = "XYZ".ljust(count, "T")[count - 1 :: -1] + "C"
     spacing = placement.spacing
@@ -49,9 +47,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 def data_names(path: Path) -> list[str]:
     """The file with the values, if that is another."""
     name = _header(path)[0][LAST_KEY]
-    if name.startswith("LIST") or "%" in name:
-        raise ImageError("its values are spread over several files; --group joins 2-D images")
-    return [] if name.upper() == "LOCAL" else [name]
+    return detached_names(path, "" if name.upper() == "LOCAL" else name)
 
 
 def _header(path: Path) -> tuple[dict[str, str], int]:
@@ -77,5 +73,5 @@ def _raw(header: dict[str, str], path: Path, start: int, shape: tuple[int, ...])
     skip = int(header.get("HeaderSize", 0))
     if holds("CompressedData"):
         return RawArray(path, dtype, shape, packing="zlib", packed_from=max(start, skip))
-    from_end = path.stat().st_size - math.prod(shape) * dtype.itemsize
-    return RawArray(path, dtype, shape, max(start, from_end if skip < 0 else skip))
+    raw = RawArray(path, dtype, shape, max(start, skip))
+    return raw.at_end() if skip < 0 else raw

@@ -1,6 +1,5 @@
 """NRRD in, with its values attached or in a file of their own, and out."""
 
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any
@@ -10,15 +9,16 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.files.sources import data_file
 from plic_cli.formats.output.pieces import Windowed, bytes_in, slabs, write_gzipped
 from plic_cli.formats.raster import LPS_TO_RAS, Key, Pixels, Placement, Raster
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.units import METRES, length_unit
+from plic_cli.formats.volumes.data_files import detached_names, values_at
 from plic_cli.formats.volumes.raw import RawArray, raster_of
 from plic_cli.types import Array
 
 PACKINGS = {"raw": "", "gz": "gzip", "gzip": "gzip", "bz2": "bzip2", "bzip2": "bzip2"}
+TEXT_ENCODINGS = ("ascii", "text", "txt")
 TYPES = {"float": "f4", "double": "f8", "char": "i1", "short": "i2", "long": "i8"}
 TYPES |= {"8": "i1", "16": "i2", "64": "i8", "int": "i4"}
 SPATIAL_KINDS = ("domain", "space", "???", "none")
@@ -44,10 +44,12 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
         description |= {"placement": placement, "spacing": Placement(origin, steps, "").spacing}
     elif "spacings" in header:
         description["spacing"] = tuple(np.abs(header["spacings"][::-1]).tolist())
-    names = data_names(paths[0])
-    path, start = (data_file(paths[0], names[0]), 0) if names else (paths[0], start)
+    path, start = values_at(paths[0], start, data_names(paths[0]))
     if header["encoding"].lower() in PACKINGS:
         return [raster_of(_raw(header, path, start, shape), **description)]
+
+    if header["encoding"].lower() not in TEXT_ENCODINGS:
+        raise ImageError("only raw, text, gzip and bzip2 NRRD is supported")
 
     def decode(_: Key) -> Pixels:
         text = path.read_bytes()[start:].split(b"\n", _field(header, "line skip"))[-1]
@@ -59,10 +61,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
 def data_names(path: Path) -> list[str]:
     """The file with the values, if that is another."""
-    name = _field(_header(path)[0], "data file", "")
-    if name.startswith("LIST") or "%" in name:
-        raise ImageError("its values are spread over several files; --group joins 2-D images")
-    return [name] * bool(name)
+    return detached_names(path, _field(_header(path)[0], "data file", ""))
 
 
 def write_nrrd(file: IO[bytes], array: Windowed, frame: Frame) -> None:
@@ -114,8 +113,8 @@ def _raw(header: dict[str, Any], path: Path, start: int, shape: tuple[int, ...])
         if skip < 0:
             raise damaged("NRRD", "only raw values can be counted from the end")
         return RawArray(path, dtype, shape, skip, packing, start)
-    from_end = path.stat().st_size - math.prod(shape) * dtype.itemsize
-    return RawArray(path, dtype, shape, start + skip if skip >= 0 else max(start, from_end))
+    raw = RawArray(path, dtype, shape, start + max(skip, 0))
+    return raw.at_end() if skip < 0 else raw
 
 
 def _steps(header: dict[str, Any]) -> Array | None:

@@ -38,6 +38,17 @@ class RawArray:
     packed_from: int = 0
     first_axis_fastest: bool = False
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def at_end(self) -> "RawArray":
+        """The same array as the file's last bytes, which a header asks for with a skip of -1.
+
+        It never starts earlier than it did, so that a cut file is still found to be too short.
+        """
+        return replace(self, offset=max(self.offset, self.path.stat().st_size - self.nbytes))
+
     def read(self, key: Key) -> Array:
         """A compressed run can only be read whole."""
         turn = -1 if self.first_axis_fastest else 1
@@ -74,7 +85,7 @@ def raster_of(
     raw: RawArray, pixels: Callable[[Array], Pixels] = Pixels, **description: Any
 ) -> Raster:
     """`pixels` turns stored values into what they stand for."""
-    end, size = raw.offset + math.prod(raw.shape) * raw.dtype.itemsize, raw.path.stat().st_size
+    end, size = raw.offset + raw.nbytes, raw.path.stat().st_size
     if not raw.packing and size < end:
         raise damaged(description["format"], f"it has {size} bytes, and its voxels end at {end}")
 

@@ -7,9 +7,10 @@ import numpy as np
 import zarr
 
 from plic_cli.formats.output.colours import label_colours
-from plic_cli.formats.output.pieces import Windowed, windows
+from plic_cli.formats.output.pieces import Windowed
 from plic_cli.formats.scan import Frame
 from plic_cli.formats.units import NAMES, length_unit
+from plic_cli.model.grid import Grid
 
 VERSIONS = {2: "0.4", 3: "0.5"}
 """OME-Zarr's, by that of Zarr."""
@@ -43,7 +44,7 @@ def write_zarr(folder: Path, array: Windowed, frame: Frame, are_labels: bool) ->
             fill_value=0,
             **layout,
         )
-        for cell in windows(shape, chunks):
+        for cell in Grid.over(shape, chunks).blocks():
             wide = (slice(at.start * n, at.stop * n, n) for at, n in zip(cell, steps, strict=True))
             level[cell] = values = array[tuple(wide)]
             top = max(top, int(values.max()))
