@@ -9,7 +9,7 @@ from pathlib import Path
 
 from plic_cli.formats.files.addresses import Address, as_path, is_address
 from plic_cli.formats.files.signatures import is_zarr
-from plic_cli.formats.files.sources import IMAGE_SUFFIXES, OME_SUFFIXES, Source
+from plic_cli.formats.files.sources import IMAGE_SUFFIXES, OME_SUFFIXES, Source, source_at
 
 FEW_OBJECTS = 8
 VIEWERS_FILES = (".DS_Store", "Thumbs.db")
@@ -112,6 +112,7 @@ def key_of(text: str) -> str:
 
 
 def _files_at(path: str) -> list[str]:
+    """All that is read of a companion: a file with its data and side files, or a series."""
     if not os.path.isdir(path) or is_zarr(Path(path)):
-        return [path]
+        return source_at(Path(path)).path_strings
     return sorted(entry.path for entry in os.scandir(path) if entry.is_file())

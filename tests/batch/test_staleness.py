@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import SimpleITK
 
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
@@ -81,6 +82,30 @@ def test_a_mask_that_comes_changes_or_goes():
     save("mask.tif", values=bands() // 100)
     assert run(**masked).needs[A] == "MASK"
     assert run().needs[A] == "MASK"
+
+
+def save_itk(path, values):
+    SimpleITK.WriteImage(SimpleITK.GetImageFromArray(values), path)
+
+
+@pytest.mark.parametrize(
+    ("header", "data"), [("m.mhd", "m.raw"), ("m.nhdr", "m.raw"), ("m.hdr", "m.img")]
+)
+def test_a_change_to_a_data_file_alone_is_noticed(header, data):
+    save_itk(header, values := bands() // 100)
+    as_mask = {"companions": {"mask": Path(header)}}
+    assert run(A, out="masked", **as_mask).done == ["a.tif"]
+    assert run(header, out="named").done == [header]
+    Path(data).write_bytes((1 - values).tobytes())
+    assert run(A, out="masked", **as_mask).needs == {"a.tif": "MASK"}
+    assert run(header, out="named").done == [header]
+
+
+def test_a_mask_s_side_file_is_part_of_it():
+    masked = {"companions": {"mask": save("mask.tif")}}
+    run(**masked)
+    Path("mask.tfw").write_text("1\n0\n0\n-1\n5\n5\n")
+    assert run(dry_run=True, **masked).needs[A] == "MASK"
 
 
 def test_a_series_is_grouped_from_memory_and_redone_when_it_grows(monkeypatch):

@@ -109,6 +109,8 @@ def test_an_ome_set_is_one_image_and_needs_every_member(tmp_path, volume):
     (source,) = find_sources(paths)
     assert (source.name, source.paths) == ("z0.ome.tif", tuple(paths))
     assert_values(open_scan(source).images[0], volume)
+    for named in (*find_sources(paths[3:4], named_outright=True), source_at(paths[3])):
+        assert (named.name, sorted(named.paths)) == ("z3.ome.tif", paths)
     paths.pop(2).unlink()
     with pytest.raises(ImageError, match="1 of its 5 planes are missing"):
         open_scan(find_sources(paths)[0])

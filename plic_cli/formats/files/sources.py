@@ -4,6 +4,8 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +13,7 @@ from typing import NamedTuple
 from plic_cli.errors import ImageError
 from plic_cli.formats.files.addresses import as_path, is_address
 from plic_cli.formats.files.side_files import SIDE_SUFFIXES, side_names
+from plic_cli.formats.files.signatures import is_zarr, pair_partner, sniff
 
 PICTURE_SUFFIXES = (
     *(".png", ".apng", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".webp"),
@@ -26,6 +29,7 @@ IMAGE_SUFFIXES = (
 HEADERS = {"NRRD": "volumes.nrrd", "MetaImage": "volumes.metaimage", "VRT": "gis.virtual"}
 """Formats that may keep their values in other files. Each module has `data_names(path)`."""
 HEADER_SUFFIXES = (".nrrd", ".nhdr", ".mha", ".mhd", ".vrt")
+PAIR_SUFFIXES = (".hdr", ".img")
 OME_SUFFIXES = (".ome.tif", ".ome.tiff", ".ome.btf", ".ome.tf8")
 DICOM_SUFFIXES = (".dcm", ".dcm.gz", ".dicom", ".ima")
 UNSUPPORTED_SUFFIXES = (
@@ -122,7 +126,6 @@ UNREAD = Probe("image", "unread")
 def probe(path: Path) -> Probe:
     """Look at a file's header. This never raises: a damaged image fails when it is read."""
     from plic_cli.formats.faults import plain_errors
-    from plic_cli.formats.files.signatures import sniff
 
     name = path.name.lower()
     try:
@@ -139,7 +142,7 @@ def probe(path: Path) -> Probe:
             if kind in HEADERS:
                 reader = import_module(f"plic_cli.formats.{HEADERS[kind]}")
                 return Probe("image", needs="\n".join(reader.data_names(path)))
-            if kind == "NIfTI" and name.endswith((".hdr", ".img")):
+            if kind == "NIfTI" and name.endswith(PAIR_SUFFIXES):
                 return Probe("member", path.stem)
     except ImageError:
         return CLUTTER if name.endswith((".tar.gz", ".tgz")) else UNREAD
@@ -189,7 +192,8 @@ def find_sources(
     numbered = {_pattern(path) for members in sets.values() for path, _ in members}
     sources += [Source.of((path,), path.name) for path in unknown if _pattern(path) in numbered]
     for members in sets.values():
-        sources += _split_by_layout(members)
+        stacks = _split_by_layout(members)
+        sources += map(_with_rest_of_set, stacks) if named_outright else stacks
     return sorted(sources, key=lambda source: source.name)
 
 
@@ -203,12 +207,10 @@ def data_file(header: Path, name: str) -> Path:
 
 def source_at(path: Path) -> Source:
     """The one image at a path: a file, a Zarr folder, or a folder that holds one series."""
-    from plic_cli.formats.files.signatures import is_zarr
-
     if path.name.lower().endswith(HEADER_SUFFIXES):
         return _with_data_files(path, probe(path))
     if not path.is_dir() or is_zarr(path):
-        return with_side_files(path)
+        return _with_rest_of_set(with_side_files(path))
     sources = find_sources(file for file in path.iterdir() if file.is_file())
     if len(sources) != 1:
         raise ImageError(f"the folder holds {len(sources)} images, not one")
@@ -221,13 +223,37 @@ def _with_data_files(path: Path, found: Probe) -> Source:
     return Source.of((path, *(part for part in parts if part.is_file())), path.name)
 
 
+def _with_rest_of_set(source: Source) -> Source:
+    """Add the files that the reader will open though nobody named them, so that changes show.
+
+    They are the other half of a .hdr and .img pair, or the rest of an OME set.
+    """
+    name, others = source.files[0].lower(), []
+    if name.endswith(PAIR_SUFFIXES):
+        others = [pair_partner(source.paths[0]).name]
+    elif name.endswith(OME_SUFFIXES):
+        from plic_cli.formats.faults import plain_errors
+        from plic_cli.formats.tiff.ome import set_members
+
+        with suppress(ImageError), plain_errors():  # a damaged file fails when it is read
+            others = set_members(source.paths[0])
+    present = (other for other in others if as_path(f"{source.folder}/{other}").is_file())
+    return source._replace(files=tuple(dict.fromkeys((*source.files, *present))))
+
+
 def with_side_files(path: Path, exists: Callable[[str], bool] | None = None) -> Source:
     """As part of the source, they make its results stale when they change."""
     name = path.name
     if _by_name(path) != IMAGE or not name.lower().endswith(PICTURE_SUFFIXES):
         return Source.of((path,), name)
-    sides = side_names(name, exists or (lambda side: path.with_name(side).is_file()))
+    sides = side_names(name, exists or partial(_is_beside, path))
     return Source.of((path, *map(path.with_name, sides)), name)
+
+
+def _is_beside(path: Path, name: str) -> bool:
+    """Without making a Path, since a rerun asks this 16 times for each mask."""
+    text = str(path).removesuffix(path.name) + name
+    return as_path(text).is_file() if is_address(text) else os.path.isfile(text)  # noqa: PTH113
 
 
 def _from(folder: str, path: Path) -> str:

@@ -14,14 +14,21 @@ from plic_cli.formats.units import in_one_unit
 
 
 def probe_ome(path: Path) -> Probe:
-    """Each file of a set lists them all, and reading any one of them gives the whole."""
+    if not (names := set_members(path)):
+        return IMAGE
+    return Probe("member", hashlib.sha256(repr(names).encode()).hexdigest())
+
+
+def set_members(path: Path) -> list[str]:
+    """The names of the files in this one's set, or none if it stands alone.
+
+    Each file of a set lists them all, and reading any one of them gives the whole.
+    """
     with path.open("rb") as file, tifffile.TiffFile(file) as tiff:
         xml = tiff.ome_metadata
     root = ElementTree.fromstring(xml or "<none/>")
     names = {member.get("FileName", "") for member in root.iterfind(".//{*}TiffData/{*}UUID")}
-    if len(names) < 2 or path.name not in names:
-        return IMAGE
-    return Probe("member", hashlib.sha256(repr(sorted(names)).encode()).hexdigest())
+    return sorted(names) if len(names) > 1 and path.name in names else []
 
 
 def pixels_of(xml: str, stacks: Sequence[Stack]) -> list[ElementTree.Element]:
