@@ -1,7 +1,8 @@
 """Run a task over whole folders, resumably, beside any number of other runs.
 
-`walk` finds the images, `plan` says which are stale, `run` has `worker` do them here, in a `pool`
-or on a `cluster`, the `ledger` decides what is kept, and `store` commits each result with its
-record. A task, from `tasks/`, is all that differs between commands. Nothing loads numpy until
-there is an image to read.
+`run` drives it: `inputs/` finds the sources, `plan` says which are stale, `workers/` does those,
+the `ledger` decides what becomes of their earlier results, and `store/` commits the new ones with
+their records. A task, from `tasks/`, is all that differs between commands.
+
+Nothing loads numpy until there is an image to read, so that a rerun with nothing to do is fast.
 """

@@ -1,4 +1,8 @@
-"""A source as the walk found it, and how to tell whether its files have changed."""
+"""Tell whether files have changed.
+
+A stamp is their sizes and dates, and costs one stat each. A digest is a hash of their content, and
+is computed only where the stamp differs.
+"""
 
 import errno
 import hashlib
@@ -13,7 +17,7 @@ from plic_cli.formats.files.sources import IMAGE_SUFFIXES, OME_SUFFIXES, Source,
 
 FEW_OBJECTS = 8
 VIEWERS_FILES = (".DS_Store", "Thumbs.db")
-"""A look into a folder leaves these, and is no change to it."""
+"""File browsers leave these in any folder that they show, which is no change to a Zarr image."""
 
 
 def companion_files(source: Source) -> list[str]:
@@ -34,12 +38,16 @@ def _by_option(source: Source, describe: Callable[[list[str]], str]) -> str:
 
 
 def stamp(paths: Iterable[str]) -> str:
-    """Differs after any write: the change time gives away a copy that kept the old date."""
+    """The files' sizes and dates. The change time reveals even a copy that kept the old date."""
     return " ".join(map(_stamp, _listed(paths)))
 
 
 def digest(paths: Iterable[str]) -> str:
-    """A fingerprint of the files' content, whatever they are called unless that orders them."""
+    """A hash of the files' content.
+
+    Names do not count, so a series whose files are renamed is not redone. The exception is a
+    --group of plain images, where the names decide each file's place.
+    """
     paths = _listed(paths)
     sums = [_digest(path) for path in paths]
     if len(paths) > 1 and sum(map(_is_plain_image, paths)) > 1:
@@ -57,7 +65,7 @@ def _stamp(path: str) -> str:
 
 
 def _digest(path: str) -> str:
-    """That of an object is what its listing says, so nothing is downloaded."""
+    """One file's digest. For an object in a store it is the listed version, to save a download."""
     if isinstance(address := is_address(path) and as_path(path), Address):
         if not address.is_dir():
             return address.version()
@@ -70,8 +78,9 @@ def _digest(path: str) -> str:
 
 
 def _of_chunks(folder: str, describe: Callable[[str], str]) -> str:
-    """A Zarr folder counts as one file."""
-    if not is_zarr(Path(folder)):  # reading a pipe would wait for ever
+    """One stamp or digest for all files below a Zarr folder."""
+    # Anything else that is no regular file may be a pipe, and reading that would wait for ever.
+    if not is_zarr(Path(folder)):
         raise OSError(errno.EINVAL, "not a regular file", folder)
     total = hashlib.sha256()
     for parent, folders, names in os.walk(folder, followlinks=True):
@@ -82,7 +91,7 @@ def _of_chunks(folder: str, describe: Callable[[str], str]) -> str:
 
 
 def _listed(paths: Iterable[str]) -> Sequence[str]:
-    """For many objects, one listing costs less than a question about each."""
+    """The paths as a list. Many objects of a store are fetched in one listing, not one by one."""
     paths = list(paths)
     if len(paths) > FEW_OBJECTS and is_address(paths[0]) and not Address(paths[0]).is_known:
         Address(paths[0]).parent.iterdir()
@@ -90,7 +99,7 @@ def _listed(paths: Iterable[str]) -> Sequence[str]:
 
 
 def _is_plain_image(path: str) -> bool:
-    """The files of a series or an OME set say themselves where they belong."""
+    """Whether a file's place in an image can depend on its name. DICOM and OME state their own."""
     return path.lower().endswith(IMAGE_SUFFIXES) and not path.lower().endswith(OME_SUFFIXES)
 
 

@@ -1,6 +1,6 @@
 """What becomes of a claimed source's stored results when it is done, kept or failed.
 
-Each method that ends a source's turn returns the cause of its failure, or nothing.
+`done`, `failed` and `kept` each return the cause of the source's failure, or an empty string.
 """
 
 import os
@@ -18,13 +18,13 @@ from plic_cli.settings import ALGORITHM
 
 
 def head_for(source: Source, settings: str) -> Head:
-    """The head of an attempt that is made with the settings of this key."""
+    """The head of a record for a new attempt. `settings` is their key."""
     head = Head(source.name, source.folder, list(source.files), [], companions=source.companions)
     return head._replace(algorithm=ALGORITHM, settings=settings)
 
 
 def stamped(head: Head, source: Source) -> Head:
-    """With the source's sizes and dates as they are now. Raises OSError if it is out of reach."""
+    """The head with the source's present stamps. Raises OSError if a file is out of reach."""
     return head._replace(stamp=stamp(source.path_strings), companion_stamp=companion_stamp(source))
 
 
@@ -36,17 +36,17 @@ class Ledger:
         self._force, self._max_memory = force, max_memory
 
     def obstacle(self, source: Source, old: Head | None) -> str:
-        """Why new results must not take the place of the old ones."""
+        """Why new results must not replace the old ones, or an empty string if they may."""
         if old and (file := _unreadable_part(source, old)):
             return f"{file}, which is part of it, cannot be read"
         if old and not self._force and _has_changed(source, old):
-            # New rows would pass such an edit off as one of the image that is there now.
+            # The edit was made on the old image, and new rows would present it as one of the new.
             for file in self._store.edits_of(old):
                 return f"it has changed since {file} was edited; --force sets that file aside"
         return ""
 
     def done(self, source: Source, attempt: Head, outcome: Outcome) -> str:
-        """`attempt` was stamped before the job began."""
+        """Store a job's outcome. `attempt` has the stamps from before the job read the files."""
         failure = outcome.failure
         try:
             if stamped(attempt, source) != attempt:
@@ -73,7 +73,7 @@ class Ledger:
         )
 
     def failed(self, source: Source, attempt: Head, cause: str) -> str:
-        """Earlier results go only with the content that they describe, and never if edited."""
+        """Record a failure. Earlier results are deleted only if outdated and not edited."""
         old = self._store.records.head(source.name)
         record = Record(attempt._replace(failure=cause), [], self._settings)
         outdated = old and same_place(source, old) and _has_changed(source, old)
@@ -84,7 +84,7 @@ class Ledger:
         return cause
 
     def kept(self, source: Source, attempt: Head, old: Head) -> str:
-        """The results stand, though the files may have been moved, touched or edited."""
+        """Keep the results, and note where the files now are and any edits to the outputs."""
         places = ("folder", "files", "companions", "stamp", "companion_stamp")
         head = old._replace(**{field: getattr(attempt, field) for field in places})
         if head != old and head.folder == old.folder:
@@ -94,7 +94,7 @@ class Ledger:
         return take_in_edits(self._store, source.name, self._max_memory)
 
     def _outdate_inputs(self, source: Source, outputs: list[str]) -> None:
-        """`make` asks again for as long as an output is older than its input."""
+        """Touch outputs that are older than their inputs, or `make` would run plic for ever."""
         with suppress(OSError):
             newest = max(
                 os.stat(path).st_mtime_ns for path in source.path_strings + companion_files(source)
@@ -105,7 +105,7 @@ class Ledger:
 
 
 def _lapses(record: Record) -> str:
-    """How many frames failed, and why the first did."""
+    """A message on how many frames failed and why the first did; empty if none did."""
     failed = record.head.failed_frames
     for name, cause in failed.items():
         count = f"{len(failed)} of its {len(failed) + len(record.entries)} images failed"
@@ -114,7 +114,7 @@ def _lapses(record: Record) -> str:
 
 
 def _has_changed(source: Source, old: Head) -> bool:
-    """A source that cannot be read, as on a share that has dropped out, may be as it was."""
+    """Whether the content is known to differ. A share that has dropped out is no change."""
     try:
         return not _unreadable_part(source, old) and not old.is_of(source)
     except OSError:
@@ -122,6 +122,9 @@ def _has_changed(source: Source, old: Head) -> bool:
 
 
 def _unreadable_part(source: Source, old: Head) -> str:
-    """The walk cannot place a slice that it cannot open, so its series seems to have shrunk."""
+    """A file that was part of the source and is now unreadable, if there is one.
+
+    The walk cannot assign such a slice to its series, so the series would seem to have shrunk.
+    """
     lost = sorted({*old.files} - {*source.files})
     return next((file for file in lost if is_unreadable(f"{source.folder}/{file}")), "")

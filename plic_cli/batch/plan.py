@@ -46,7 +46,7 @@ STANDING = (Need.NOTHING, Need.RECORD, Need.EDITED)
 
 
 def settings_key(settings: dict[str, Any]) -> str:
-    """What is unset does not count, so a release with a new option makes no result stale."""
+    """A hash of the settings. Unset ones are left out, so a new option makes no result stale."""
     given = [pair for pair in settings.items() if pair[1] is not None and pair[1] is not False]
     return key_of(repr(sorted(given)))
 
@@ -58,7 +58,7 @@ class Planner:
         self._out, self._records, self._force = str(out), records, force
 
     def need(self, source: Source, settings: str) -> Need:
-        """`settings` is the key of those that the source is to be done with."""
+        """Why a source has to be done, if it has. `settings` is the key of those that apply."""
         old = self._records.head(source.name)
         if old is None:
             return Need.NEW
@@ -68,7 +68,8 @@ class Planner:
             return Need.NAME if _is_namesake(source, old) else Need.RETRY
         try:
             need = self._compare(source, old, settings)
-        except OSError:  # doing it will show the cause
+        # Count it as changed, so that the job runs and reports why the file cannot be read.
+        except OSError:
             need = Need.FILE if same_place(source, old) else Need.NAME
         if old.failed_frames and need is not Need.NAME:
             return Need.RETRY
@@ -77,7 +78,7 @@ class Planner:
         return need
 
     def _compare(self, source: Source, old: Head, settings: str) -> Need:
-        """Content is read only where a place or a date differs."""
+        """Find the first thing that differs. Content is read only if a place or date does."""
         paths, untouched = source.path_strings, old.is_untouched(source)
         if not untouched and old.digest != digest(paths):
             if not same_place(source, old):
@@ -130,7 +131,7 @@ def vanished(records: Records, walk: Walk, sources: list[Source]) -> Iterator[He
 
 
 def _nearest_folder(folder: Path) -> Path:
-    """The folder, or the first above it that is still there. A dead link is."""
+    """The folder, or else the nearest above it that still exists. A dead link counts as one."""
     return next(place for place in (folder, *folder.parents) if not is_gone(str(place)))
 
 
@@ -143,7 +144,10 @@ def is_gone(path: str) -> bool:
 
 
 def _is_namesake(source: Source, failed: Head) -> bool:
-    """A failure's record has no digest, so its files are asked, if they are still there."""
+    """Whether a failed source of this name was another file.
+
+    A failure's record has no digest, so the two are compared now, if the other is still there.
+    """
     try:
         return not same_place(source, failed) and digest(failed.source.path_strings) != digest(
             source.path_strings

@@ -30,7 +30,7 @@ RESERVED = tuple(
 
 
 class Refusals:
-    """Those of one run, beside those that earlier runs left."""
+    """The sources that this run refuses a name, beside those that earlier runs refused."""
 
     def __init__(self, records: Records) -> None:
         self._earlier = {
@@ -47,7 +47,10 @@ class Refusals:
             self._accepted.add(source.path_strings[0])
 
     def refuse(self, source: Source, owner: str | None, replaceable: bool = False) -> str:
-        """Returns the cause. `owner` is the folder of the name's owner, unless that is plic."""
+        """Note that a source's name is taken, and return the message.
+
+        `owner` is the folder of the source that has the name, or None if plic itself needs it.
+        """
         why = "plic's own files"
         if owner is not None:
             why = f"a file in {_apart(owner, source.folder)}"
@@ -62,7 +65,7 @@ class Refusals:
         return cause
 
     def save(self, store: Store) -> None:
-        """An earlier refusal lapses once its file is gone or has got a name."""
+        """Store the new refusals, and drop those whose file is gone or now has a name."""
         for file, (path, head) in self._earlier.items():
             if self._now.get(file) == head:
                 del self._now[file]
@@ -73,7 +76,10 @@ class Refusals:
 
 
 def _apart(folder: str, other: str) -> str:
-    """As much of a folder's end as tells it from the other. Tables get shared, whole paths not."""
+    """The shortest end of a folder's path that tells it from the other.
+
+    The message goes into tables, which get shared, so it should not reveal whole paths.
+    """
     ours, theirs = Path(folder).parts[1:], Path(other).parts[1:]
     depth = next((n for n in range(1, len(ours) + 1) if ours[-n:] != theirs[-n:]), 1)
     return "/".join(ours[-depth:])

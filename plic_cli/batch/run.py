@@ -41,7 +41,7 @@ OVERTAKEN = "another run, with other options, has replaced its results"
 
 @dataclass(frozen=True, kw_only=True)
 class Batch:
-    """All of a run but its task."""
+    """The inputs, the output folder and the options of a run: all of it but the task."""
 
     inputs: Inputs
     out: Path
@@ -63,12 +63,12 @@ class Watcher(Protocol):
         """Work begins on this many sources."""
 
     def follow(self, steps: Callable[[], Iterable[Progress]]) -> None:
-        """From now on, this tells how far the large images are."""
+        """Start to show the progress of large images, which `steps` gives when it is called."""
 
     def compiling(self) -> None: ...
 
     def finished(self, name: str) -> None:
-        """One of those is over, for better or worse."""
+        """One of the sources that `started` counted has ended, whether done or failed."""
 
     def failed(self, location: str, cause: str) -> None: ...
 
@@ -80,7 +80,7 @@ class Watcher(Protocol):
 
 
 class Run:
-    """`tally` counts the sources that were "done", "up to date", "failed" and "pruned"."""
+    """Brings one task's results up to date. `tally` counts the sources by how they ended."""
 
     def __init__(self, batch: Batch, task: Task, watcher: Watcher) -> None:
         self.tally: Counter[str] = Counter()
@@ -92,9 +92,9 @@ class Run:
         self._planner = Planner(self._out, self._records, batch.force)
         self._refusals = Refusals(self._records)
         self._attempts: dict[str, Head] = {}
-        """Those under way, by name."""
+        """The heads of the attempts that are under way, by name."""
         self._standing: dict[str, str] = {}
-        """By name, the state in which each source with good results is tallied."""
+        """For each source with good results, whether it counts as "done" or "up to date"."""
         self._vanished: list[Head] = []
         self._closing = ExitStack()
 
@@ -235,12 +235,15 @@ class Run:
         self._watcher.finished(source.name)
 
     def _key(self, name: str) -> str:
-        """Asked afresh each time, since someone may correct an image while the run goes on."""
+        """The key of a source's settings. Not cached: it may be corrected during the run."""
         own = self._task.own_settings(name)
         return settings_key(self._settings | own) if own else self._common_key
 
     def _check_standing(self) -> None:
-        """Of two runs with different options, the last to store a result sees any mixture."""
+        """Fail the sources whose results an overlapping run with other options has replaced.
+
+        Both runs check when they end, so the later one sees any mixture.
+        """
         for name in list(self._standing):
             if (head := self._records.head(name)) and head.settings != self._key(name):
                 self.tally[self._standing.pop(name)] -= 1

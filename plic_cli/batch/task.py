@@ -40,7 +40,11 @@ class Result:
 
 
 class Task(ABC):
-    """Small and picklable. Its module imports numpy only inside `run`, so reruns start fast."""
+    """What one command does with a source.
+
+    It is sent to workers, so it must be small and picklable. Its module imports numpy only inside
+    functions, so that a rerun with nothing to do starts fast.
+    """
 
     kind: ClassVar[Kind]
     streams: ClassVar[bool] = False
@@ -69,7 +73,7 @@ class Task(ABC):
         return self, read
 
     def with_companions(self, scan: "Scan", companions: Mapping[str, Path]) -> "Scan":
-        """The scan with those of its companions that this task has to find in each image."""
+        """The scan with any companions that this task needs on each image's grid, such as marks."""
         return scan
 
     def memory(self, frame: "Frame", threads: int) -> int:
@@ -77,15 +81,16 @@ class Task(ABC):
         return frame.memory + self.extra_bytes(threads) * math.prod(frame.shape)
 
     def extra_bytes(self, threads: int) -> int:
-        """What it needs for each pixel, beyond what the default method does."""
+        """The bytes that it needs for each pixel, beyond what the default method does."""
         return 0
 
     def demand(self, name: str) -> Demand | None:
-        """What it makes of a source's parts. None if it needs that source's images whole."""
+        """What it writes for each pixel, if it can take this source in parts; otherwise None."""
         return None
 
     def check(self) -> None:  # noqa: B027
-        """Raise UsageError for a fault that is too slow to look for unless there is work."""
+        """Raise UsageError for a bad setting that is slow to check. Called only if there is
+        work."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from plic_cli.errors import UsageError
 
 PREFIX = "PLIC_"
 LIKELY_TYPO = 0.8
-"""A variable this similar to an option's is refused. Others, such as PLIC_FLAGS, are the user's."""
+"""An unknown PLIC_ variable this similar to an option's is refused as a typo. Any other, such as
+PLIC_FLAGS, is taken to be the user's own."""
 
 
 class Listed(click.types.StringParamType):
@@ -79,7 +80,7 @@ def _checked(table: dict[str, Any], known: Collection[str], where: object) -> di
 
 
 def _as_typed(value: object, option: click.Option, where: str) -> str | list[str]:
-    """As text, so that click judges it as on the command line, and never rounds 3.5 to 3."""
+    """A TOML value as text, so that click checks it as if typed, and never rounds 3.5 to 3."""
     if isinstance(value, list) and option.type is LISTED:
         if any("," in str(item) for item in value):
             raise UsageError(f"{where} cannot have a comma within an item")

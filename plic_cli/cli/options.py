@@ -32,7 +32,7 @@ COMPANIONS = ("mask", "edges", "regions", "marks", "priors")
 """Options that name one file for all images, or a folder with a file for each."""
 READING = ("axes", "slices", "group", "channels", "crop", "nodata", "max_memory")
 LEAST_SIZE = 1_000_000
-"""Less is a number of megabytes or gigabytes whose unit was left out."""
+"""A smaller --max-memory is refused: it was meant as megabytes or gigabytes, without the unit."""
 
 
 class Location(click.Path):
@@ -228,7 +228,10 @@ def take_model(options: dict[str, Any]) -> str | None:
 
 
 def _names_in(model: str) -> tuple[str, ...]:
-    """Without the engine, which is slow to load. A faulty model is left to that to refuse."""
+    """The class names in a model's JSON, read without the slow import of the engine.
+
+    A faulty model gives none here, and is refused when it is loaded.
+    """
     import json
 
     try:
@@ -276,7 +279,7 @@ def take_batch(options: dict[str, Any]) -> "Batch":
 
 
 def _let_typed_range_win(options: dict[str, Any]) -> None:
-    """Of a fixed K and a range, the one on the command line sets aside a configured other."""
+    """Drop a configured --k if a range was typed, and a configured range if --k was."""
     ends = [name for name in ("kmin", "kmax") if name in options]
     if is_typed("k"):
         overridden = [name for name in (*ends, "stop_early") if not is_typed(name)]

@@ -15,7 +15,7 @@ POLL_SECONDS = 0.3
 
 @contextmanager
 def showing(steps: Callable[[], Iterable[Progress]]) -> Iterator[None]:
-    """It has a thread of its own, since the command's may be at work on the image."""
+    """Show the bars from a thread, since the main one may be busy with the image."""
 
     def show() -> None:
         bars: dict[tuple[str, str], Any] = {}

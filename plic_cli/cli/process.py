@@ -15,18 +15,20 @@ from plic_cli.errors import PlicError, RunError
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 OBJECTS_PER_COLLECTION = 20_000
-"""Loading numba makes very many objects and little garbage."""
+"""Loading numba makes very many objects and little garbage, so frequent collections waste time."""
 
 
 def start_and_end_fast() -> None:
     """Call this before numpy loads. Workers inherit the setting for BLAS."""
-    os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))  # our matrices are tiny
+    # plic's matrices are tiny, so BLAS threads would only compete with its own.
+    os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
     gc.set_threshold(OBJECTS_PER_COLLECTION)
-    atexit.register(gc.freeze)  # spares a last search through all of numba
+    # Skip the garbage collection at exit, which would go through all of numba's objects.
+    atexit.register(gc.freeze)
 
 
 def printable(text: object) -> str:
-    """One line, in which a file's name cannot move the cursor."""
+    """Text as one line, with control characters escaped so a file's name cannot move the cursor."""
     from plic_cli.batch.store.text import legible
 
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in legible(str(text)))
@@ -46,7 +48,8 @@ def exits_plainly() -> Iterator[None]:
         codes.append(128 + number)
         sys.exit(codes[0])
 
-    hangup = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)  # nohup
+    # Under nohup, SIGHUP is ignored, and has to stay so.
+    hangup = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
     before = {number: signal.signal(number, stop) for number in (*STOP_SIGNALS, *hangup)}
     try:
         yield

@@ -20,7 +20,11 @@ UNRECORDED = (
 
 
 def record_settings(batch: "Batch", settings: object) -> None:
-    """The plain fields of `settings` stand for the options of their names, as they took effect."""
+    """Write the command's options to OUT/settings.toml.
+
+    Where `settings` has a number or text under an option's name, that is written, since it is the
+    value that took effect.
+    """
     from plic_cli.batch.store.settings_file import save_section
 
     if batch.dry_run:

@@ -20,16 +20,18 @@ steering_options = together(
 
 
 def settle_steering(options: dict[str, Any]) -> dict[str, bool]:
-    """Let what was typed set aside a configured rival, and say which of marks and priors remain.
+    """Resolve conflicts between typed and configured ways to choose classes, in `options`.
 
-    Without --names, the names of the shapes in all GeoJSON marks number the classes.
+    What was typed wins. Without --names, the names in the GeoJSON marks are used, so that all
+    images number their classes alike. Returns whether marks and priors are in use.
     """
     choosing = [name for name in STEERINGS if options.get(name)]
     rivals = [name for name in (*choosing, *STEERING_DECIDES) if name in options]
     if any(map(is_typed, choosing)):
         for name in (name for name in rivals if not is_typed(name)):
             del options[name]
-    elif choosing:  # limits for other runs may share their file
+    # A configuration file may hold a range of K that is meant for runs without steering.
+    elif choosing:
         for name in (name for name in ("kmin", "kmax") if not is_typed(name)):
             options.pop(name, None)
     if options.get("marks") and not options.get("names"):

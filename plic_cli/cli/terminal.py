@@ -74,7 +74,7 @@ def run_report(
 
 
 class Terminal:
-    """Watches a run."""
+    """A `Watcher` that prints: progress only on a terminal, and failures everywhere."""
 
     def __init__(self, quiet: bool, verbose: bool, dry_run: bool = False) -> None:
         self.first_names: list[str] = []

@@ -13,7 +13,7 @@ from plic_cli.formats.scan import Frame
 Indices = dict[int, int]
 """An index for each of some axes."""
 PLAIN_PATH = re.compile(r"\w[\w-]*(/\w[\w-]*)*")
-"""Only such a name from within a file may become part of a path."""
+"""A name from within a file, such as a well's, becomes part of a path only if it is this plain."""
 
 
 def cut_frames(rasters: Sequence[Raster], options: ReadOptions) -> list[Frame]:
@@ -33,7 +33,7 @@ def cut_frames(rasters: Sequence[Raster], options: ReadOptions) -> list[Frame]:
 
 
 def _with_axes(raster: Raster, axes: str | None) -> Raster:
-    """Rename the axes. Those of length 1 need no letter."""
+    """Give the raster the letters of --axes, which may leave out axes of length 1."""
     long = [size for size in raster.shape if size > 1]
     sizes = "x".join(map(str, long))
     if axes is None or len(long) < 2:
@@ -77,5 +77,5 @@ def _along(raster: Raster, letter: str) -> list[Indices]:
 
 
 def _suffix(letter: str, index: int, count: int, digits: int) -> str:
-    """Padded, so that names sort as their numbers do."""
+    """A frame's suffix, such as /t003, padded so that names sort as their numbers do."""
     return f"/{letter}{index:0{max(digits, len(str(count - 1)))}}" if count > 1 else ""

@@ -21,7 +21,8 @@ from plic_cli.selection import Selection
 from plic_cli.types import Window
 
 LEAST_PRESENT = {"z": 0.25, "t": 0.75}
-"""With a smaller share of their run, numbers only order the files, as dates or depths do."""
+"""Numbered files leave gaps for the missing ones if at least this share of the numbers is there.
+With fewer, the numbers are more likely dates or depths."""
 
 Cell = tuple[str, str, str]
 """The text of a member's time, slice and channel."""
@@ -97,7 +98,7 @@ def _files(source: Source, pattern: Pattern) -> dict[Cell, Source]:
 
 
 def _places(texts: set[str], field: str) -> list[str]:
-    """In natural order, with a place for each number that an even run of them lacks."""
+    """A field's values in natural order, with those filled in that an evenly numbered run lacks."""
     order = sorted(texts, key=natural)
     if field not in LEAST_PRESENT or len(order) < 3 or not all(t.isdecimal() for t in order):
         return order
@@ -114,7 +115,7 @@ def _places(texts: set[str], field: str) -> list[str]:
 
 
 def _numbers(channels: list[str]) -> tuple[int, ...]:
-    """Band 11 stays 11, if every file has a number."""
+    """The channels' numbers: the files' own if all have one, as band 11 does, or else from 1."""
     if all(text.isdecimal() for text in channels):
         return tuple(map(int, channels))
     return tuple(range(1, len(channels) + 1))
@@ -123,7 +124,7 @@ def _numbers(channels: list[str]) -> tuple[int, ...]:
 def _on_one_grid(
     frames: dict[Cell, list[Frame]], names: dict[Cell, str], are_slices: bool
 ) -> tuple[dict[Cell, list[Member]], Frame]:
-    """The finest grid if all have coordinates, and otherwise the one that most have."""
+    """Put the members on one grid: the finest if all have coordinates, or else the commonest."""
 
     def traits(own: list[Frame]) -> dict[str, object]:
         found = {"frames": len(own), "channels": own[0].channel_count}
@@ -171,7 +172,7 @@ def _raster(cells: list[list[list[Member]]], grid: Frame, are_slices: bool) -> R
         return (*[neutral] * len(depth), *values, neutral, neutral)
 
     place = None if are_slices else grid.placement
-    # These describe the raster's axes by their places, which must then be the member's.
+    # A NIfTI header describes axes by their places, so it is kept only if those are unchanged.
     keeps_axes = not are_slices and grid.spatial == tuple(space)
     return Raster(
         format=like.format,

@@ -13,7 +13,7 @@ ANATOMY_BYTES = 12
 SURVEY_VOXELS, BYTES_PER_SURVEYED = 1 << 22, 12
 """The fit looks more closely at up to about this many voxels."""
 TRIFLING_BYTES = 50_000_000
-"""An image that adds less than this to the process is not worth asking the system about."""
+"""An image that needs less than this is assumed to fit, which saves importing psutil."""
 GROUP_LIMITS = ("memory.max", "memory.high", "memory.limit_in_bytes")
 
 

@@ -113,7 +113,7 @@ def _aligned(
 
 
 def _mask_frames(source: Source, options: ReadOptions) -> list[Frame]:
-    """--axes holds for a mask too, if that has the image's axes or those without the channels."""
+    """A mask's frames. --axes applies if the mask has the image's axes, with or without C."""
     rasters = rasters_of(source, True, options.scratch)
     count = sum(size > 1 for size in rasters[0].shape)
     choices = (options.axes, (options.axes or "").replace("C", ""))

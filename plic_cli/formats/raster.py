@@ -19,7 +19,7 @@ LPS_TO_RAS = np.array([-1, -1, 1])
 SQUARE = 1e-4
 """Axes whose cosine is below this are at right angles, as NIfTI's qform and ITK need them."""
 SAMPLED_VALUES = 1 << 24
-"""Of a raster with more, a sample decides what needs a look at the values."""
+"""In a raster with more values, only a sample decides questions such as what is alpha."""
 
 
 class Pixels(NamedTuple):
@@ -71,7 +71,10 @@ class Placement:
 
 
 def square_lengths(steps: Array) -> list[float]:
-    """Each step's length square to those before it, so the product is right on a sheared grid."""
+    """Each step's length at right angles to those before it.
+
+    Their product is a voxel's true volume, on a sheared grid too.
+    """
     return [abs(float(length)) for length in np.linalg.qr(steps.T).R.diagonal()]
 
 
@@ -87,7 +90,7 @@ class Raster:
     shape: tuple[int, ...]
     itemsize: int
     decode: Callable[[Key], Pixels]
-    """Gets indices and ranges along the lazy axes only, so a reader without any can ignore them."""
+    """Decodes part of the array. The key is WHOLE along every axis that is not lazy."""
     lazy_axes: tuple[int, ...] = ()
     chunk: tuple[int, ...] | None = None
     """The shape of the pieces that are decoded whole. None is 1 along each lazy axis."""
@@ -108,9 +111,10 @@ class Raster:
     channel_numbers: tuple[int, ...] = ()
     """Where they are not 1, 2, 3 and so on."""
     narrowed: "Callable[[tuple[int, ...], float | None], Raster] | None" = None
-    """For a reader that can do it better: only these channels, and without this stored value."""
+    """Opens the raster again with only these channels, and with this stored value as no-data. GDAL
+    offers it, so that gaps in the other bands exclude nothing."""
     dicom_planes: Any = None
-    """An array of each plane's description, or None if it is missing, over the first two axes."""
+    """For DICOM: a `Plane` for each time point and slice, or None where one is missing."""
     orientation: int | None = None
     """The EXIF code of a photo that is still to be turned upright."""
     calibrated: bool = False
@@ -120,7 +124,7 @@ class Raster:
     holes: tuple[Key, ...] = ()
     """The keys of missing slices."""
     guess: str = ""
-    """A note on axes that the file leaves unnamed, which --axes makes void."""
+    """A note that the axes were guessed. --axes removes it."""
     axes_doubt: str = ""
     """Why the axes cannot be trusted without --axes."""
     volume_doubt: str = ""
@@ -144,7 +148,10 @@ class Raster:
         return list(product(*parts))
 
     def read(self, key: Key) -> Pixels:
-        """Decode as little as the format allows, and hold it only if other frames will want it."""
+        """Decode as little as the format allows.
+
+        If that is more than was asked for, it is held, since the next frame will want the rest.
+        """
         coarse = tuple(part if i in self.lazy_axes else WHOLE for i, part in enumerate(key))
         pixels = next((held for at, held in self._held[:] if at == coarse), None)
         if pixels is None:
@@ -178,7 +185,7 @@ def _spread(size: int, length: int, count: int) -> list[slice]:
 
 
 def _part(array: Array, key: list[int | slice]) -> Array:
-    """Validity has length 1 along the file's channels, even if --axes makes slices of those."""
+    """Index values or validity. The latter has length 1 along the channels, and is broadcast."""
     parts = zip(key, array.shape, strict=True)
     return array[
         tuple(at if size > 1 else WHOLE if isinstance(at, slice) else 0 for at, size in parts)

@@ -12,7 +12,7 @@ from plic_cli.selection import Selection
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
-    """Frozen and self-checking."""
+    """How to read a source. Raises UsageError for options that make no sense."""
 
     axes: str | None = None
     """A letter of TZCYX for each of the file's axes, in place of what the file says."""
@@ -48,6 +48,6 @@ class ReadOptions:
         )
 
     def as_settings(self) -> dict[str, Any]:
-        """Those that change a result, as JSON values."""
+        """The options that change a result, as JSON values."""
         own = {"axes": self.axes, "slices": self.slices, "group": self.group and self.group.text}
         return own | self.selection.as_settings()

@@ -50,7 +50,7 @@ def frames_of(source: Source, options: ReadOptions, indices: bool = False) -> li
     if group and any(group.fields(path.name) for path in source.paths):
         from plic_cli.formats.joining import joined
 
-        # Members decide what is no data, since only they know their stored values.
+        # --nodata is applied to each member, since only they know their stored values.
         each = ReadOptions(
             axes=options.axes, selection=Selection(nodata=selection.nodata), scratch=options.scratch
         )
@@ -65,7 +65,7 @@ def frames_of(source: Source, options: ReadOptions, indices: bool = False) -> li
 
 
 def _selected(frames: list[Frame], selection: Selection, options: ReadOptions) -> list[Frame]:
-    """Each frame is told its channels by number."""
+    """Apply --channels, --crop and --nodata to the frames, with channel names made numbers."""
     chosen: dict[Raster, tuple[Raster, Selection]] = {}
     for raster, frame in {frame.raster: frame for frame in frames}.items():
         available = range(1, frame.channel_count + 1)
@@ -100,7 +100,7 @@ def rasters_of(source: Source, indices: bool, scratch: Path | None = None) -> li
         rasters = rasters if isinstance(path, Path) else [replace(r, remote=True) for r in rasters]
         if scratch and (unpacked := rasters[0].unpacked):
             rasters = [unpacked(scratch / hashlib.sha256(os.fsencode(str(path))).hexdigest())]
-    # A map's place is that of the stored array, whatever the camera noted.
+    # EXIF does not turn a map, since its coordinates refer to the stored array.
     return [raster if raster.geo_tags else upright(raster) for raster in rasters]
 
 

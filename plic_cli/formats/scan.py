@@ -32,11 +32,11 @@ class Frame:
     selection: Selection = Selection()  # noqa: RUF009
     notes: tuple[str, ...] = ()
     mask_bytes: int = 0
-    """What its masks take, if they are decoded whole."""
+    """The memory of its masks, if they are decoded whole."""
     marks: Callable[[Window | None], Array] | None = None
     priors: Callable[[Window | None], Array] | None = None
     layer_bytes: int = 0
-    """What those two add for each pixel."""
+    """The memory that marks and priors add for each pixel."""
 
     @cached_property
     def spatial(self) -> tuple[int, ...]:
@@ -81,7 +81,7 @@ class Frame:
 
     @property
     def dicom_planes(self) -> list[Any]:
-        """Those of a DICOM source, in the order of the slices."""
+        """The frame's DICOM planes in the order of its slices; empty for any other format."""
         planes = self.raster.dicom_planes
         return [] if planes is None else list(np.ravel(planes[self.key[:2]]))
 
@@ -105,7 +105,7 @@ class Frame:
 
     @property
     def channel_count(self) -> int:
-        """Before any is left out."""
+        """The number of channels in the file, before alpha or --channels removes any."""
         return math.prod(self.raster.shape[i] for i in self._kept if i not in self.spatial)
 
     @property
@@ -174,7 +174,7 @@ class Frame:
         return values[..., [numbers.index(number) for number in chosen]], chosen
 
     def _within_crop(self, key: Key) -> Array:
-        """The crop of a slice may be that of its volume."""
+        """Which pixels lie within --crop, whose ranges may be those of a slice's volume."""
         raster, axes = self.raster, list(self.spatial)
         volume = [i for i, axis in enumerate(raster.axes) if axis in "ZYX" and raster.shape[i] > 1]
         axes = volume if len(self.selection.crop) == len(volume) else axes
@@ -204,7 +204,10 @@ def _for_engine(values: Array) -> Array:
 
 
 class Scan:
-    """The images of one source. `channels` and `read_as` speak of its first position."""
+    """An opened source: its frames, and their images.
+
+    `channels` and `read_as` describe its first position.
+    """
 
     def __init__(self, frames: Sequence[Frame]) -> None:
         self.frames = tuple(frames)
@@ -239,7 +242,7 @@ class Scan:
 
     @property
     def one_per_raster(self) -> list[Frame]:
-        """A frame of each raster. The others have its shape and its needs."""
+        """One frame of each raster. The others have the same shape, and need the same memory."""
         return list({frame.raster: frame for frame in self.frames}.values())
 
     def positions(self) -> list["Scan"]:

@@ -25,7 +25,11 @@ WORTH_UNPACKING = 1 << 27
 
 
 class SlabReader:
-    """The axes are always (z, y, x) or (y, x), which is how files lie on the disk."""
+    """Reads an image with its label files.
+
+    Arrays have the axes (z, y, x) or (y, x) whatever the frame has, so that a slab is one stretch
+    of the file.
+    """
 
     def __init__(self, frame: Frame, files: Sequence[Path], scratch: Path) -> None:
         self.order = frame.zyx_order
@@ -33,9 +37,9 @@ class SlabReader:
         self.shape = tuple(frame.shape[i] for i in self.order)
         self.spacing = frame.spacing and tuple(frame.spacing[i] for i in self.order)
         self.channels: tuple[int, ...] = ()
-        """The file's numbers for them, once something has been read."""
+        """The file's numbers for the channels, once something has been read."""
         self._used = [np.zeros(size, bool) for size in self.shape]
-        """Along each axis, where a pixel with a value has been read."""
+        """For each axis, the indices at which a valid pixel has been read."""
         self._frame = seekable(frame, scratch)
         self.count = len(files)
         self._files = []
@@ -67,7 +71,7 @@ class SlabReader:
 
     @property
     def bounds(self) -> Array:
-        """The first and last index with a value along each axis, as after a crop, of all read."""
+        """The first and last index of a valid pixel along each axis, in what was read so far."""
         return np.array(
             [(used.argmax(), len(used) - 1 - used[::-1].argmax()) for used in self._used]
         )

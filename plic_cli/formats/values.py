@@ -57,7 +57,7 @@ def _whole(numbers: ArrayLike) -> bool:
 
 
 def in_c_order(array: Array) -> Array:
-    """Reverse a volume's layout plane by plane, within the cache: several times numpy's speed."""
+    """A C-ordered copy. A Fortran-ordered volume goes plane by plane, several times faster."""
     if array.ndim < 3 or not array.flags.f_contiguous or array.flags.c_contiguous:
         return np.ascontiguousarray(array)
     result = np.empty(array.shape, array.dtype)
@@ -74,12 +74,12 @@ def split_alpha(values: Array, axis: int = -1, channel: int = -1) -> Pixels:
 
 
 def split_doubtful_alpha(values: Array) -> Pixels:
-    """For formats whose writers flag any fourth band as alpha, be it infrared or a stain."""
+    """Take the last channel as opacity if it looks like it. Writers flag even infrared as alpha."""
     return split_alpha(values) if _is_opacity([values], -1, -1) else Pixels(values)
 
 
 def with_doubtful_alpha(raster: Raster, axis: int, channel: int) -> Raster:
-    """The same for a raster, with one verdict for all its parts. `axis` counts from the end."""
+    """As `split_doubtful_alpha`, deciding once for all windows. `axis` counts from the end."""
     verdict: list[bool] = []
 
     def decode(key: Key) -> Pixels:

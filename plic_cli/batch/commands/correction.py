@@ -28,7 +28,7 @@ class Target:
 
     @classmethod
     def named(cls, out: Path, name: str) -> "Target":
-        """Raises UsageError unless the image has results, and can be redone."""
+        """Look up an image of OUT. Raises UsageError unless it has results and can be redone."""
         require_segmented(out)
         records, name = Records(out), spelled(name)
         sources = {spelled(head.name): head.name for head in records.heads()}
@@ -51,7 +51,7 @@ class Target:
         return SegmentTask.from_stored(self.record.settings, out)
 
     def check_unedited(self, store: Store) -> None:
-        """Edited labels would stay in place, and the correction would show nowhere."""
+        """Refuse edited labels: they would stay in place and hide the correction."""
         name = self.record.head.name
         if not store.claim(name):
             raise UsageError(f"another run is working on {self.name}; try again when it is done")
@@ -60,14 +60,18 @@ class Target:
             raise UsageError(f"{edits[0]} was edited; --force sets it aside")
 
     def lapse_of(self, out: Path, correction: Correction) -> str:
-        """The note that the image now has, if a correction did not apply."""
+        """The note in the image's message that says why the correction did not apply, if any."""
         record = Records(out).get(self.record.head.name)
         rows = [entry.rows["summary.csv"][0] for entry in record.entries] if record else []
         notes = (note for row in rows for note in row["message"].split("; "))
         return next((note for note in notes if note.startswith(correction.lapsed(""))), "")
 
     def add(self, store: Store, correction: Correction) -> None:
-        """The classes are noted by their means, so that later runs can tell whether they remain."""
+        """Write a correction to corrections.toml.
+
+        The classes' means go with it, so that a later run can tell whether the numbers still stand
+        for the same classes.
+        """
         from plic_cli.methods.correcting import pooled
 
         method = self.record.settings["method"]
@@ -88,7 +92,7 @@ class Target:
             raise UsageError(f"{self.name} has no correction to undo")
 
     def _classes(self) -> list[ClassSummary]:
-        """Those of all the frames that share the image's classes, a channel at a time."""
+        """The stored classes of all frames that the correction covers, one for each channel."""
         source = self.record.head.name
         return [
             ClassSummary(row["label"], (row["mean"],), (row["sd"],), row["pixels"], 0)

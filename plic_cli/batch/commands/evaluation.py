@@ -37,9 +37,9 @@ class Evaluation:
         self._prefixed = is_marked(labels) or len(tops) == 1
 
     def score(self, name: str) -> Agreement | None:
-        """The truth and the mask are laid over the labels as a mask is over an image.
+        """Compare one label file with its truth, which is aligned to it as a mask would be.
 
-        A slice or time point with nothing to score, as at a volume's ends, gives None.
+        Returns None for a slice or time point with nothing to score, as at a volume's ends.
         """
         file = self.files[name]
         short = name.split("/", 1)[-1] if self._prefixed else name
@@ -57,7 +57,7 @@ class Evaluation:
 
 
 def _label_files(path: Path) -> dict[str, Path]:
-    """By the name of their image. Where there are plic's own, other outputs are passed over."""
+    """The label files by their images' names. If any is plic's, all other files are passed over."""
     files = dict(files_under(path)) if path.is_dir() and not is_zarr(path) else {path.name: path}
     # The TIFF beside a PNG comes later and wins, as only it says where the labels lie.
     own = {

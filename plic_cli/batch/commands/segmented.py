@@ -14,7 +14,7 @@ AGAIN = "; run plic segment again"
 
 
 def segmented(batch: Batch, watcher: Watcher) -> Iterator[Source]:
-    """Each source, with its label files as companions, so that it follows them."""
+    """Each segmented source. Its label files are its companions, so editing them redoes it."""
     out = batch.out.resolve()
     require_segmented(batch.out)
     records = Records(out)
@@ -31,7 +31,8 @@ def source_of(out: Path, record: Record) -> Source:
     files = [file for entry in record.entries for file in measured_files(entry)]
     if missing := [file for file in files if not (out / file).exists()]:
         return head.source._replace(problem=f"{missing[0]} is missing{AGAIN}")
-    # The option's name counts in a companion's digest, so other settings of `segment` show too.
+    # The record's version goes into the option's name, and so into the companions' digest. That
+    # way, segmenting again with other settings also makes the measures stale.
     option = f"labels {record.version}"
     source = head.source._replace(companions=tuple((option, f"{out}/{file}") for file in files))
     try:
@@ -41,13 +42,16 @@ def source_of(out: Path, record: Record) -> Source:
 
 
 def measured_files(entry: Entry) -> list[str]:
-    """An image's labels, and its region if it has one. Edits have reached all their formats."""
+    """An image's label file, and its region's if it has one.
+
+    One format of each is enough, since an edit to another has been copied to it by now.
+    """
     regions = [file for file in entry.files if file.startswith(f"{entry.name}.roi.")]
     return [entry.rows["summary.csv"][0]["labels"], *regions[:1]]
 
 
 def _forget_orphans(out: Path, force: bool, watcher: Watcher) -> None:
-    """Measures go when their source is pruned, or when another has taken its name."""
+    """Delete the measures of sources that were pruned, or whose name another source has taken."""
     sources = Records(out)
 
     def is_orphan(head: Head) -> bool:

@@ -1,4 +1,4 @@
-"""Fit one model to many images. The samples are a batch of their own, so a stopped fit resumes."""
+"""Fit one model to many images. Sampling them is a batch run, so a stopped fit resumes."""
 
 import os
 import re
@@ -50,7 +50,7 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
         *evenly_spread(sorted(found), study.MOST_IMAGES),
         *evenly_spread(marked, study.MOST_IMAGES),
     }
-    # Names reach no output here, so namesakes from two folders are simply kept apart.
+    # No output bears these names, so a prefix can keep equal names from two folders apart.
     sources = [
         found[place]._replace(name=f"{key_of(place)[:8]}/{found[place].name}")
         for place in sorted(places)
@@ -62,7 +62,8 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
         raise RunError(f"samples for {path} have vanished; did another fit write the same model?")
     samples, examples = list[Image](), {}
     for output in (output for head in heads for output in head.outputs):
-        if output.endswith(MARKED):  # it follows its image's sample
+        # An image's marked pixels are listed right after its sample.
+        if output.endswith(MARKED):
             examples[len(samples) - 1] = read_sample(folder / output)
         else:
             samples.append(read_sample(folder / output))
@@ -82,12 +83,17 @@ def fit_study(batch: Batch, settings: Settings, watcher: Watcher) -> tuple[Model
             (folder / "model").write_text(model.to_json(), "utf-8")
             os.replace(folder / "model", path)
     finally:
-        shutil.rmtree(folder, ignore_errors=True)  # pixels must not travel with a shared model
+        # The samples are pixels of the user's images, and must not be shared along with the model.
+        shutil.rmtree(folder, ignore_errors=True)
     return model, len(unlisted) + run.tally["failed"]
 
 
 def _marked(found: dict[str, Source], inputs: Inputs, watcher: Watcher) -> list[str]:
-    """The places of the sources that have marks. One file that is named for an image is its own."""
+    """The locations of the sources that have marks.
+
+    A single marks file is paired with every source. If it is named after some of them, this takes
+    it from the others in `found`.
+    """
     if not (path := inputs.companions.get("marks")):
         return []
     stem = re.sub(r"[._]marks$", "", stem_of(path.name))

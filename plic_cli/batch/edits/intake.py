@@ -1,4 +1,4 @@
-"""Notice the outputs that a person has edited, and have their records describe them."""
+"""Find the outputs that a person has edited, and bring their records up to date."""
 
 import os
 from collections.abc import Callable
@@ -35,7 +35,7 @@ def refresh_segmented(
 
 
 def _take_in_all(store: Store, max_memory: int | None = None) -> None:
-    """A source that another run holds is left to that run."""
+    """Take in the edits to every source, but for those that another run has claimed."""
     for name in [head.name for head in store.records.heads() if _touched(store, head)]:
         if store.claim(name):
             take_in_edits(store, name, max_memory)
@@ -43,7 +43,10 @@ def _take_in_all(store: Store, max_memory: int | None = None) -> None:
 
 
 def take_in_edits(store: Store, name: str, max_memory: int | None = None) -> str:
-    """Make a claimed source's record fit its files. Returns the cause if an edit is of no use."""
+    """Update a claimed source's record to describe its files as they now are.
+
+    Returns the cause if an edit cannot be used, and otherwise an empty string.
+    """
     head = traced_head(store, name, max_memory)
     if not head or not (stamps := _touched(store, head)) or not (record := store.records.get(name)):
         return ""
@@ -66,7 +69,8 @@ def take_in_edits(store: Store, name: str, max_memory: int | None = None) -> str
     except ImageError as error:
         store.fail(record, failure or f"{UNFIT}{error}")
         return "" if failure else f"{UNFIT}{error}"
-    if not recount.has_source:  # the means are still to come
+    # Without the source there are counts but no means. A blank stamp has a later run try again.
+    if not recount.has_source:
         traces |= {output: traces[output]._replace(stamp="") for output in changed}
     staged = {output: store.stage(content) for output, content in files.items()}
     store.amend(Record(record.head._replace(traces=traces), entries, record.settings), staged)
@@ -74,7 +78,7 @@ def take_in_edits(store: Store, name: str, max_memory: int | None = None) -> str
 
 
 def traced_head(store: Store, name: str, max_memory: int | None = None) -> Head | None:
-    """A claimed source's head. One of format 1 first gets the traces that it lacks."""
+    """A claimed source's head. A record of format 1 has no traces, so they are added first."""
     head = store.records.head(name)
     if not head or all(trace.seen or trace.own for trace in head.traces.values()):
         return head
@@ -89,13 +93,18 @@ def traced_head(store: Store, name: str, max_memory: int | None = None) -> Head 
 
 
 def _edited_without_trace(store: Store, record: Record, max_memory: int | None) -> set[str]:
-    """Labels and regions are compared with their rows. Of other files, only the dates can tell."""
+    """Guess which outputs were edited, for a record of format 1, which has no hashes.
+
+    Labels and regions are compared with their rows of the tables. Any other file counts as edited
+    if it is much newer than its record.
+    """
     written, ages = os.stat(store.records.path(record.head.name)).st_mtime, {}
     for output in record.head.outputs:
         if stamp_at(path := f"{store.out}/{output}"):
             ages[output] = os.stat(path).st_mtime - written
     late = {output for output, age in ages.items() if age > COPY_SECONDS}
-    if len(late) == len(ages) > 1:  # nobody edits them all: this is a copy
+    # Nobody edits every file, so the folder was copied without its dates.
+    if len(late) == len(ages) > 1:
         late = set()
     if store.kind is not SEGMENT:
         return late
@@ -113,7 +122,7 @@ def _edited_without_trace(store: Store, record: Record, max_memory: int | None) 
 
 
 def _touched(store: Store, head: Head) -> dict[str, str]:
-    """The stamps of the outputs that are there, and may not be what the rows describe."""
+    """The new stamp of each output whose size or dates have changed since its rows were made."""
     stamps = {output: stamp_at(f"{store.out}/{output}") for output in head.outputs}
     return {
         out: stamp for out, stamp in stamps.items() if stamp not in ("", head.traces[out].stamp)

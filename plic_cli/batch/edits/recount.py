@@ -27,7 +27,7 @@ SAME_MEAN = 1e-5
 
 
 class Recount:
-    """One source's stored results. Without the source, there are counts but no means."""
+    """Makes one source's rows anew from its files. If the source is gone, they lack means."""
 
     def __init__(self, out: Path, record: Record, max_memory: int | None) -> None:
         self._out, self._record, self._max_memory = out, record, max_memory
@@ -37,7 +37,10 @@ class Recount:
         return bool(self._places)
 
     def after(self, changed: Collection[str]) -> tuple[list[Entry], dict[str, Content]]:
-        """The entries once these files have changed, and the unedited files that follow them."""
+        """The record's entries after an edit of these files, and the files to write again.
+
+        Those are the unedited ones that derive from the labels, such as the preview.
+        """
         entries, files = [], dict[str, Content]()
         for entry in self._record.entries:
             if any(file in changed and _role(entry, file) for file in entry.files):
@@ -68,7 +71,7 @@ class Recount:
 
     @cached_property
     def _places(self) -> dict[str, tuple[Scan, int]]:
-        """By image, where it is in the source. Empty if that is not to be had as it was."""
+        """Each image's scan and its index there. Empty if the source has changed or is gone."""
         head, read = self._record.head, self._record.read_options
         with suppress(OSError, ImageError):
             if head.is_of(head.source):
@@ -116,14 +119,14 @@ class Recount:
         return entry, {f: files[f] for f in entry.files if f in files and f not in edited}
 
     def _chosen(self, entry: Entry, role: str) -> str:
-        """Of one result's formats, the one that was edited last, or else the first."""
+        """The file to trust among the formats of labels or roi: the last edited, or the first."""
         files = [file for file in entry.files if _role(entry, file) == role]
         edited = [self._out / file for file in files if self._record.head.traces[file].edited]
         last = max(filter(Path.exists, edited), key=lambda path: path.stat().st_mtime, default=None)
         return str(last.relative_to(self._out)) if last else next(iter(files), "")
 
     def _region_rule(self, names: dict[int, str]) -> Settings | None:
-        """The settings of a region that is made of classes, and so follows the labels."""
+        """The settings that draw the region, if it is made of classes and so follows the labels."""
         given = self._record.settings
         rule = Settings(
             roi=given["roi"],
@@ -138,7 +141,7 @@ class Recount:
         return _whole(self._read(entry, file), file)
 
     def _read(self, entry: Entry, file: str) -> Array:
-        """On the image's grid, if that is known. A palette gives its indices."""
+        """A label or region file, turned onto the image's grid if the source can be opened."""
         path = self._out / file
         try:
             values = read_labels(path, colours=False)
@@ -151,7 +154,7 @@ class Recount:
         return lay_over(values[..., None], stored, scan.frames[index], file)[..., 0]
 
     def _pixel(self, entry: Entry) -> tuple[float, str]:
-        """The area or volume of a pixel, with its unit."""
+        """A pixel's size and unit. They come from the stored rows, as the source may be gone."""
         for some in (entry, *self._record.entries):
             rows = some.rows["classes.csv"]
             if pixels := sum(row["pixels"] for row in rows):
@@ -159,7 +162,7 @@ class Recount:
         return 1, "pixels"
 
     def _class_rows(self, entry: Entry, classes: tuple[ClassSummary, ...]) -> list[Row]:
-        """Classes that other images share keep their rows, with or without pixels."""
+        """The rows of classes.csv. A class that other images share keeps its row even if empty."""
         old = {(row["label"], row["channel"]): row for row in entry.rows["classes.csv"]}
         channels = list(dict.fromkeys(channel for _, channel in old)) or [1]
         shared = self._record.head.framed or self._record.settings["model"]
@@ -175,7 +178,7 @@ class Recount:
 
 
 def _role(entry: Entry, file: str) -> str:
-    """Which of labels and roi a file holds as an image, if either."""
+    """Whether a file is a "labels" or a "roi" image. Empty for any other, such as GeoJSON."""
     role, _, ending = file.removeprefix(f"{entry.name}.").partition(".")
     return role if role in ("labels", "roi") and ending in IMAGE_ENDINGS else ""
 
@@ -188,15 +191,16 @@ def _whole(values: Array, file: str) -> Array:
 
 
 def _counts(labels: Array) -> dict[int, int]:
-    """The pixels of each label but 0 that has any."""
+    """The number of pixels of each label that occurs, apart from 0."""
     top = int(labels.max())
-    slabs = np.array_split(labels.ravel(), 1 + labels.size // 2**20)  # each is widened to 8 bytes
+    # In slabs, since bincount makes a copy with 8 bytes for each value.
+    slabs = np.array_split(labels.ravel(), 1 + labels.size // 2**20)
     counts = np.sum([np.bincount(slab, minlength=top + 1) for slab in slabs], axis=0)
     return {label: count for label, count in enumerate(counts.tolist()) if label and count}
 
 
 def _classes(image: Image | None, labels: Array) -> tuple[ClassSummary, ...]:
-    """Those that have pixels. One that was painted where the image has no value adds to no mean."""
+    """The classes that occur. Pixels painted where the image is invalid count, but in no mean."""
     counts, moments = _counts(labels), {}
     if image and counts:
         from plic_cli.methods.summary import summarise

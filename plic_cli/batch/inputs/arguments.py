@@ -17,7 +17,7 @@ class Start(NamedTuple):
     """A folder to walk, or files of one folder that were named outright."""
 
     folder: Path
-    """With links resolved."""
+    """Absolute, with symbolic links resolved."""
     prefix: str
     """What the names of the images in it start with: nothing, or a path that ends in a slash."""
     files: tuple[str, ...] = ()
@@ -33,20 +33,20 @@ class Inputs:
     exclude: tuple[str, ...] = ()
     group: Pattern | None = None
     channels: tuple[str, ...] = ()
-    """If only some are chosen, a group may lack the others."""
+    """Those of --channels. If it is given, a group need not have the files of other channels."""
     companions: Mapping[str, Path] = field(default_factory=dict)
     """By option, such as "mask": one file for all images, or a folder with one for each."""
     optional: tuple[str, ...] = ()
-    """Those of the options whose file an image may lack."""
+    """The options among `companions` for which an image need not have a file."""
 
     @cached_property
     def partners(self) -> dict[str, Partners]:
-        """By option. All starts share them, so that a large folder is searched once."""
+        """What finds each option's files. All walks share them, so a folder is listed only once."""
         return {name: Partners(path.resolve(), name) for name, path in self.companions.items()}
 
     @cached_property
     def starts(self) -> list[Start]:
-        """Files of one folder go together, since they may be one series."""
+        """Where to walk. Named files of one folder make one start, since they may be a series."""
         named: dict[tuple[Path, str], set[str]] = {}
         folders = []
         for path in self.paths:
@@ -71,5 +71,5 @@ class Inputs:
 
 
 def _own_name(folder: Path) -> str:
-    """A link keeps the name that the user gave it."""
+    """The name that a folder was given by, even if it is a link; for . and .., the real one."""
     return folder.resolve().name if folder.name in ("", "..") else folder.name

@@ -15,7 +15,11 @@ def subject(stem: str) -> str:
 
 
 def partners(image: str, stems: Iterable[str], role: str) -> list[str]:
-    """The stems that suit an image best: those that contradict it in nothing, and name it most."""
+    """The stems that suit an image best. More than one means that the choice is ambiguous.
+
+    A stem suits if it has the role's suffix and contradicts none of the image's entities. The
+    preferred suffix wins, then the stem with the most entities, and then a brain mask.
+    """
     entities, words = _parsed(image)
     suffixes, ranked = SUFFIXES.get(role, (role,)), {}
     for stem in stems:

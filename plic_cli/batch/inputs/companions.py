@@ -11,7 +11,8 @@ from plic_cli.formats.files.sources import Source
 class Companions:
     def __init__(self, inputs: Inputs, start: Start) -> None:
         self._given, self._optional = inputs.partners, inputs.optional
-        # A file named under --root drops the top folder, as it would if that were the INPUT.
+        # Partners are also sought without the top folder of the name. For a file named under
+        # --root, that is the folder which would have been the INPUT.
         self._prefix = start.prefix.partition("/")[0] + "/" if start.files else start.prefix
 
     def pair(self, source: Source) -> Source:

@@ -21,7 +21,7 @@ TAGS = {
 }
 """What may follow an image's name, in order of preference, since the image may lie there too."""
 TELLING_TAGS = (".truth", "_truth", "_gt", ".mask", ".marks")
-"""No image's own name ends in one of these."""
+"""Tags that mark a file as a partner for certain, since no image's own name ends in one."""
 OWN_TAGS = (".labels", ".roi")
 """plic writes these in several formats, and any of them will do."""
 
@@ -34,7 +34,7 @@ class Partners:
     """One file for all images, or a folder with a file for each under the image's name."""
 
     def __init__(self, path: Path, role: str, barred: Iterable[Path] = ()) -> None:
-        """`role` is the option's name. The `barred` files are nobody's partners."""
+        """`role` is the option's name, such as "mask". A `barred` file is never a partner."""
         self._path, self._role, self._is_folder = path, role, path.is_dir() and not is_zarr(path)
         self._tags = TAGS.get(role, (f".{role}", f"_{role}", ".roi", ""))
         self._barred = {*map(os.path.realpath, barred)}
@@ -43,9 +43,10 @@ class Partners:
         self._used_tags: set[str] = set()
 
     def of(self, name: str, short: str, is_series: bool) -> Path:
-        """`short` is the image's name without the INPUT folder's.
+        """The partner of the image `name`. Raises ImageError if there is none, or several.
 
-        A series, whose name nobody knows, may also go by its folder's.
+        `short` is the name without the INPUT folder's. A DICOM series has a made-up name that no
+        user knows, so its partner may be named after its folder instead.
         """
         if not self._is_folder:
             return self._path
@@ -89,7 +90,10 @@ class Partners:
 
     @cached_property
     def _holds_images(self) -> bool:
-        """Beside a.truth.png, or both a.png and a_seg.png, b.png is an image and no truth of b."""
+        """Whether the folder also holds images, so that a file without a tag is no partner.
+
+        A file such as a.truth.png shows that, and so does a pair such as a.png and a_seg.png.
+        """
         preferred = self._tags[: self._tags.index("")]
         telling = tuple(tag for tag in preferred if tag in TELLING_TAGS)
         for parent, _, names in os.walk(self._path):
@@ -104,7 +108,8 @@ class Partners:
             return found
         folder = self._folder(above.parts)
         files = [file.name.lower() for file in folder.glob("[!.]*") if file.is_file()]
-        # At the top, a lone p2.nii.gz is another image's mask; only slices need no name.
+        # At the top of the partners' folder, a file such as p2.nii.gz belongs to another image.
+        # Only a series of slices can be a partner there without being named after its image.
         is_named = above.name or not any(f.endswith((*IMAGE_SUFFIXES, GEOJSON)) for f in files)
         return folder if files and is_named else None
 
@@ -145,7 +150,7 @@ class _Listing:
         self.spellings = {name.lower(): name for name in names}
         self.files: dict[str, list[str]] = {}
         self.by_subject: dict[str, dict[str, list[str]]] = defaultdict(dict)
-        # Pixels come before outlines of them.
+        # Where labels exist in several formats, an image is preferred to GeoJSON or DICOM SEG.
         for name in sorted(names, key=lambda n: (not n.lower().endswith(IMAGE_SUFFIXES), n)):
             if name.lower().endswith(PARTNER_ENDINGS) and not name.startswith("."):
                 self.files.setdefault(stem_of(name), []).append(name)

@@ -14,7 +14,7 @@ VERSION = 2
 
 
 class Probes:
-    """A cache with a file for each input folder. By default it keeps nothing."""
+    """A cache with a file for each input folder. Without a `folder`, it keeps nothing."""
 
     def __init__(
         self,
@@ -26,7 +26,7 @@ class Probes:
 
     @contextmanager
     def of(self, folder: str) -> Iterator[Callable[[Path], Probe]]:
-        """A stand-in for `probe` for the files of one folder."""
+        """Yield a cached `probe` for one folder's files, and afterwards save what it found."""
         path = self._folder / key_of(folder) if self._folder else None
         stored = unseal(str(path)) if path and not self._afresh else None
         known: dict[str, list[str]] = json.loads(stored) if stored else {}
@@ -36,7 +36,7 @@ class Probes:
             with suppress(OSError):
                 key = f"{VERSION} {file.name} {stamp([str(file)])}"
                 answer = Probe(*known[key]) if key in known else probe(file)
-                # What a VRT needs also depends on the files that it names.
+                # A VRT is never cached, since its list of files also depends on those files.
                 if answer != UNREAD and not file.name.lower().endswith(".vrt"):
                     found[key] = list(answer)
                 return answer

@@ -24,7 +24,7 @@ CLUTTER_FOLDERS = ("__macosx", "@eadir", "$recycle.bin", "system volume informat
 CHUNKED_SUFFIXES = (".zarr", ".n5")
 NO_ZARR = "folders of chunks without Zarr's description, such as N5, are not supported"
 LOOKED_AT = 200
-"""So many of a folder's names show whether they are parts of images."""
+"""How many of a folder's names are examined for a pattern to suggest for --group."""
 
 Listing = tuple[list[Path], list[str], list[str]]
 """A folder's files, folders and links to folders, less those to pass over."""
@@ -36,7 +36,11 @@ def is_marked(folder: Path | str) -> bool:
 
 
 def _holds_only_results(folder: Path) -> bool:
-    """The rest of an output folder is walked, since someone may keep images there too."""
+    """Whether this is the report's or the set-aside folder of some OUT.
+
+    Only these are skipped outright. The rest of an output folder is walked, since someone may keep
+    images there too.
+    """
     return any(
         folder.match(name) and is_marked(folder.parents[name.count("/")])
         for name in (PAGES_FOLDER, ASIDE_FOLDER)
@@ -44,7 +48,11 @@ def _holds_only_results(folder: Path) -> bool:
 
 
 def _is_chunked(folder: str, in_results: bool) -> bool:
-    """Among results, a folder named as a plate holds the labels of its wells."""
+    """Whether a folder is one image, as Zarr is.
+
+    In an output folder the suffix proves nothing: plate.zarr there is a plain folder with the
+    labels of the plate's wells.
+    """
     return is_zarr(as_path(folder)) or (
         folder.lower().endswith(CHUNKED_SUFFIXES) and not in_results
     )
@@ -62,7 +70,7 @@ def nothing_found(inputs: Inputs) -> UsageError:
 
 
 def check_groups(inputs: Inputs, walks: "Sequence[Walk]") -> None:
-    """A mistyped pattern would make an image of every slice."""
+    """Refuse a --group that matches no file, or a typo would make an image of every slice."""
     if inputs.group and not any(walk.has_groups for walk in walks):
         raise UsageError(f"--group {inputs.group.text} matches no file")
 
@@ -76,7 +84,7 @@ class Walk:
         """Folders that could not be read, each with the cause."""
         self.has_groups = False
         self.pattern = ""
-        """One for --group, if that is not given and a folder seems to call for it."""
+        """A pattern to suggest for --group, if that is not given and a folder seems to need it."""
         self._inputs, self._probes = inputs, probes
         self._visited = set(start.folder.parents if isinstance(start.folder, Path) else ())
         self._include, self._exclude = _Globs(inputs.include), _Globs(inputs.exclude)
@@ -114,7 +122,7 @@ class Walk:
                 yield from self._selected(folder, below, find_sources(files, probe=probe))
 
     def _list(self, folder: str, below: str) -> Listing | None:
-        """None for a folder that is one image."""
+        """What to take from a local folder, or None if the folder itself is one image."""
         files, folders, links = list[Path](), list[str](), list[str]()
         base, real = Path(folder), Path(folder).resolve()
         if real in self._visited or _holds_only_results(real) or (below and real in self._helpers):
@@ -130,7 +138,9 @@ class Walk:
                 if name in helpers or self._is_passed_over(below, name, in_results):
                     continue
                 if entry.is_symlink() and not os.path.exists(entry):
-                    if name.lower().endswith(ENDINGS):  # named like an image, it fails aloud
+                    # A dead link that is named like an image is kept, so that it is reported as a
+                    # failure.
+                    if name.lower().endswith(ENDINGS):
                         files.append(base / name)
                 elif entry.is_file():
                     files.append(base / name)
@@ -139,7 +149,7 @@ class Walk:
         return files, folders, links
 
     def _list_objects(self, folder: str, below: str) -> Listing | None:
-        """The same in object storage, where results may have been copied too."""
+        """As `_list`, for object storage. An output folder that was copied there is skipped."""
         if folder.lower().endswith(CHUNKED_SUFFIXES) and is_zarr(as_path(folder)):
             return None
         entries = {entry.name: entry for entry in as_path(folder).iterdir()}
@@ -196,7 +206,7 @@ class _Globs(list[re.Pattern[str]]):
         self._whole = [_compiled(g + end) for g in globs if "/" in g for end in ("", "/*")]
 
     def match(self, prefix: str, path: str) -> bool:
-        """One with a slash may also spell out the image's whole name."""
+        """Whether a path matches. A glob with a slash may also start with the INPUT's own name."""
         return any(glob.match(path) for glob in self) or any(
             glob.match(prefix + path) for glob in self._whole
         )

@@ -9,20 +9,21 @@ if TYPE_CHECKING:
     from plic_cli.formats.scan import Frame
 
 LARGE = 1 << 28
-"""With more pixels, parts are worth it even where the whole fits: they show progress, outlive a
-stopped run and spread over a cluster."""
+"""An image with more pixels goes in parts even if it fits whole, since parts show progress, outlive
+a stopped run and spread over a cluster."""
 PART_BYTES = 32_000_000
-"""Of a part's values and results. No limit changes it, so a run goes on under any other."""
+"""The size of a part's values and results. It does not depend on --max-memory, so that a stopped
+run can go on from its parts under another limit."""
 SHARED_BYTES = PROCESS_BYTES + 100_000_000
-"""With the fit, and later the pieces that are written."""
+"""What a process needs whatever its threads: itself, the fit, and later the writers' buffers."""
 SURVEYED, LABELLED = 2_600_000, 700_000
-"""The most pixels of a survey or of one of its blocks, and of a block that is labelled."""
+"""The most pixels that are held at once while surveying, and while labelling one block."""
 TILE_BYTES = 0.02
-"""For each pixel: the survey keeps a few numbers of every tile."""
+"""Per pixel of the whole image, for the few numbers that the survey keeps of every tile."""
 
 
 class Demand(NamedTuple):
-    """What a task makes of each pixel."""
+    """How much a task writes for each pixel, which sets the size and the memory of a part."""
 
     classes: int = 1
     planes: int = 0
@@ -36,7 +37,7 @@ class Demand(NamedTuple):
         return SHARED_BYTES + frame.mask_bytes + survey
 
     def thread_bytes(self, frame: "Frame") -> int:
-        """Values are there up to three times while they are decoded, beside the work on a block."""
+        """The memory of one thread: three copies of what it decodes, and the work on one block."""
         read = max(PART_BYTES, max(SURVEYED, math.prod(frame.chunk)) * _value_bytes(frame))
         per_pixel = (8 + 8 * self.planes) * self.classes + 16 * frame.channel_count
         return 3 * read + LABELLED * per_pixel

@@ -1,4 +1,4 @@
-"""How far the work on a large image is. It goes by files, since the worker may be anywhere."""
+"""How far the work on a large image is. It is passed in files, as workers may be remote."""
 
 import json
 from collections.abc import Iterator

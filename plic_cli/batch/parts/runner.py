@@ -21,10 +21,10 @@ from plic_cli.model.vast import Vast
 from plic_cli.types import Image, Window
 
 Spread = Callable[[Sequence[Callable[[], None]]], Iterator[None]]
-"""Has jobs done side by side, and yields whenever one is."""
+"""Runs some calls side by side, on threads or a cluster, and yields as each one ends."""
 
 _reopened: dict[tuple[Path, Path], Scan] = {}
-"""The source that this process last opened for another's sake."""
+"""On a cluster's worker: the source whose parts it last got, kept open for the next."""
 
 
 @dataclass(frozen=True)
@@ -32,22 +32,23 @@ class PartRunner:
     name: str
     out: Path
     folder: Path
-    """It outlives a stopped run, and is named for all that decides the results."""
+    """Holds the finished parts. Its name is a hash of all that decides them, so a later run with
+    the same content and settings goes on from there."""
     staging: Path
     reopen: Callable[[], Scan]
     spread: Spread
     part_pixels: Callable[[Frame], int]
-    """0 for a frame that is taken whole."""
+    """The pixels in each part of a frame, or 0 for one that is taken whole."""
 
     def images(self, scan: Scan) -> Sequence[Image | Vast]:
-        """Those of one position."""
+        """The images of one position, in parts if they are too large."""
         if not (pixels := self.part_pixels(scan.frames[0])):
             return scan.images
         return [Vast(_Parted(self, frame, pixels)) for frame in scan.frames]
 
 
 def fresh_folder(parent: Path, key: str) -> Path:
-    """What was begun with other content or settings is of no more use."""
+    """Make the folder `key`, and delete its siblings: parts of other content or settings."""
     for other in parent.glob("*"):
         if other.name != key:
             shutil.rmtree(other, ignore_errors=True)
@@ -64,14 +65,19 @@ def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> Iterator[None]
 
 
 class _Parted:
-    """One frame. It travels without its open source, which is opened again where it arrives."""
+    """One frame, as `Vast` needs it.
+
+    An open file cannot be pickled, so a cluster's worker gets this without its frame, and opens the
+    source again.
+    """
 
     def __init__(self, runner: PartRunner, frame: Frame, part_pixels: int) -> None:
         self.shape, self.chunk, self.part_pixels = frame.shape, frame.chunk, part_pixels
         self._runner, self._suffix, self._way = runner, frame.suffix, frame.suffix
         self._frame: Frame | None = frame
         self._is_x_first = frame.axes.startswith("X")
-        if frame.raster.remote and math.prod(self.chunk) == 1:  # no request for each row
+        # Remote data are read in whole planes, or each row would cost a request.
+        if frame.raster.remote and math.prod(self.chunk) == 1:
             slowest = len(self.shape) - 1 if self._is_x_first else 0
             self.chunk = tuple(1 if i == slowest else n for i, n in enumerate(self.shape))
 
@@ -82,7 +88,8 @@ class _Parted:
         if self._frame is None:
             runner = self._runner
             if (scan := _reopened.get(key := (runner.folder, runner.staging))) is None:
-                forget()  # a cluster's worker may have heard of these objects in an earlier run
+                # The worker may have cached the store's listing in an earlier run.
+                forget()
                 _reopened.clear()
                 scan = _reopened[key] = runner.reopen()
             self._frame = scan.frames[scan.suffixes.index(self._suffix)]
@@ -97,7 +104,8 @@ class _Parted:
         with writing_to(out):
             os.makedirs(saved.folder, exist_ok=True)
             lacking = saved.lacking()
-        if self._is_x_first:  # in the file's order, so that neighbours find its pages cached
+        # In the file's order, so that the next part finds its disk pages cached.
+        if self._is_x_first:
             lacking.sort(key=lambda number: [at.start for at in reversed(parts[number])])
         progress = Progress(runner.name + self._suffix, step.split()[0], 0, len(parts))
         jobs = [partial(_do, work, parts[number], saved, number, out) for number in lacking]

@@ -21,7 +21,8 @@ class SavedParts(Sequence[Mapping[str, Array]]):
     folder: Path
     size: int
     first_axis_fastest: bool
-    """As in the files that will be written, which then read long runs from here."""
+    """Whether to store arrays in NIfTI's order. Matching the output lets its writer read long
+    runs."""
 
     def __len__(self) -> int:
         return self.size
@@ -36,7 +37,7 @@ class SavedParts(Sequence[Mapping[str, Array]]):
         return [number for number in range(self.size) if str(number) not in done]
 
     def put(self, number: int, arrays: Mapping[str, Array]) -> None:
-        """Whole or not at all, even through a power cut."""
+        """Save a part's arrays. The file appears whole or not at all, even through a power cut."""
         index, offset = {}, 0
         for name, array in arrays.items():
             index[name], offset = (array.dtype.str, array.shape, offset), offset + array.nbytes
@@ -51,7 +52,7 @@ class SavedParts(Sequence[Mapping[str, Array]]):
 
 
 class _Arrays(Mapping[str, Array]):
-    """Each is mapped, so only what is used of it is read."""
+    """One part's arrays. They are memory-mapped, so only what is used of them is read."""
 
     def __init__(self, path: Path, first_axis_fastest: bool) -> None:
         self._path, self._is_turned = path, first_axis_fastest

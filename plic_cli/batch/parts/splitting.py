@@ -1,4 +1,4 @@
-"""Open a job's source so that those of its images that call for it come in parts."""
+"""Decide which of a source's images go in parts, and with how many threads."""
 
 import math
 import sys
@@ -15,7 +15,11 @@ from plic_cli.formats.scan import Frame, Scan
 
 
 def in_parts(job: Job, demand: budget.Demand) -> tuple[Scan, PartRunner]:
-    """Compressed streams are unpacked first. An image that fits neither way is refused."""
+    """Open a job's source again for work in parts.
+
+    Compressed streams are unpacked to the disk, so that windows can be read. Raises ImageError if
+    an image fits in memory neither whole nor in parts.
+    """
     source, out, given = job.source, job.out, job.memory or job.read.max_memory
     causes = (
         stamp(source.path_strings),
@@ -41,7 +45,7 @@ def in_parts(job: Job, demand: budget.Demand) -> tuple[Scan, PartRunner]:
 
 
 def _part_pixels(job: Job, demand: budget.Demand, limit: int, frame: Frame) -> int:
-    """0 for a frame that is better taken whole, or has to be."""
+    """The pixels in each part of a frame, or 0 if it is better taken whole, or has to be."""
     whole = job.memory_for(frame)
     is_called_for = whole > limit or math.prod(frame.shape) > budget.LARGE
     saves = demand.shared_bytes(frame) + demand.thread_bytes(frame) < whole

@@ -7,7 +7,7 @@ from plic_cli.batch.store.folder import writing_to
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """A hidden file beside it takes the content first, so a failed write leaves what was there."""
+    """Write to a hidden file and rename that, so that a failed write leaves what was there."""
     real = path.resolve()
     staged = real.with_name(f".{os.urandom(8).hex()}.tmp")
     with writing_to(path):

@@ -33,7 +33,10 @@ class Wish:
 
 
 def covers(image: str, source: str, suffix: str = "") -> bool:
-    """Whether a wish for `image` concerns a frame. Those of one stage position share classes."""
+    """Whether a wish for `image` concerns this frame of a source.
+
+    The frames of one stage position share their classes, so a wish for one concerns them all.
+    """
     source, (named, position) = spelled(source), _parts(image)
     here = _parts(source + suffix)[1] if suffix else position
     return image == source or (named == source and position in ("", here))
@@ -45,7 +48,7 @@ def spelled(name: str) -> str:
 
 
 def read_wishes(out: Path) -> dict[str, list[Wish]]:
-    """By the names of the sources that they may concern. The file is parsed when it has changed."""
+    """The wishes, by the sources that they may concern. Cached until the file changes."""
     path = f"{out}/{CORRECTIONS_FILE}"
     return _wishes(path, stamp) if (stamp := stamp_at(path)) else {}
 
@@ -59,7 +62,7 @@ def unheeded(out: Path) -> list[str]:
 
 
 def add_wish(store: Store, wish: Wish) -> None:
-    """Comments and all else that was typed stay as they are."""
+    """Append a wish to the file, keeping its comments and layout."""
     import tomlkit
 
     correction = wish.correction
@@ -74,13 +77,14 @@ def add_wish(store: Store, wish: Wish) -> None:
 
 
 def drop_wish(store: Store, source: str, suffix: str) -> bool:
-    """Remove the last that concerns a frame. Returns whether there was one."""
+    """Remove the last wish that concerns a frame. Returns whether there was one."""
     with store.exclusively():
         document = _document(store.out)
         entries = document.get("correction", [])
         for index in reversed(range(len(entries))):
             if covers(spelled(entries[index]["image"]), source, suffix):
-                # Comments after an entry count as part of it, though they may head the next.
+                # tomlkit deletes the comments after an entry with it, though they may head the
+                # next.
                 lines = entries[index].as_string().splitlines(keepends=True)
                 comments = "".join(line for line in lines if line.lstrip().startswith("#"))
                 del entries[index]

@@ -31,7 +31,7 @@ INTERRUPTED = "a run was stopped while it wrote the results"
 
 @contextmanager
 def writing_to(out: Path) -> Iterator[None]:
-    """A full or read-only disk ends the run."""
+    """Turn an OSError into a RunError: a full or read-only disk ends the run, not one image."""
     try:
         yield
     except BrokenPipeError:
@@ -98,7 +98,7 @@ class Store:
         return self.amend(record, dict(zip(head.outputs, staged, strict=True)), force)
 
     def amend(self, record: Record, staged: Mapping[str, str], force: bool = False) -> str:
-        """As `commit`, for a record with its traces, and staged files for only some outputs."""
+        """As `commit`, but the record brings its traces, and only some outputs need be new."""
         head, outputs = record.head, {*record.head.outputs, *record.head.kept}
         new = {output: content_at(file) for output, file in staged.items()}
         leaving = [output for output in head.traces if output not in outputs]
@@ -112,7 +112,9 @@ class Store:
             traces[output] = Trace([*traces.get(output, Trace()).own, content], content)
         traces |= {output: traces[output]._replace(seen=theirs[output]) for output in theirs}
         with self._changing(withdraw=bool(head.traces)):
-            # Meanwhile, the record knows every file that may exist and vouches for none.
+            # First store a record that is marked as failed and lists both the old and the new
+            # hashes. If the run is killed below, the next redoes the source and knows every file as
+            # plic's.
             unsure = head._replace(failure=INTERRUPTED, algorithm=0, traces=traces)
             self._put(Record(unsure, [], record.settings))
             for output in [*theirs] if force else ():
@@ -214,7 +216,10 @@ class Store:
             yield
 
     def _not_ours(self, traces: Mapping[str, Trace], new: Mapping[str, str]) -> dict[str, str]:
-        """The digests of the files in these places that plic neither wrote nor is about to."""
+        """The outputs among `new` that hold someone else's content, each with its digest.
+
+        `new` gives the digest of what plic is about to write there, or an empty string.
+        """
         if self.kind.disposable:
             return {}
         found = {output: content_at(f"{self.out}/{output}") for output in new}
@@ -225,7 +230,7 @@ class Store:
         }
 
     def set_aside(self, output: str) -> None:
-        """Make room where a person has edited a file."""
+        """Move an edited file to the set-aside folder, and say so."""
         folders = (f"{self.out}/{ASIDE_FOLDER}/{self._began}{'+' * n}" for n in count())
         place = next(f"{f}/{output}" for f in folders if not os.path.lexists(f"{f}/{output}"))
         self._move(f"{self.out}/{output}", place)
@@ -235,7 +240,8 @@ class Store:
         self.write(self.records.path(record.head.name), record.encode())
 
     def _move(self, file: str, path: str) -> None:
-        if path.endswith(".zarr") and is_zarr(Path(path)):  # no rename replaces a full folder
+        # A rename cannot replace a folder that has files, so the old one is moved away first.
+        if path.endswith(".zarr") and is_zarr(Path(path)):
             remove(shutil.move(path, f"{self.staging}/{os.urandom(8).hex()}"))
         try:
             os.replace(file, path)

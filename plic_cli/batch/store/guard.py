@@ -15,12 +15,14 @@ TOP_NAMES = (*(table for kind in KINDS for table in kind.tables), REPORT_INDEX)
 def check_out(out: Path, inputs: Inputs) -> None:
     """Raise UsageError unless the resolved path `out` is a safe place for these inputs' results."""
     for option, path in inputs.companions.items():
-        if path.is_dir() and not any(path.glob("*")):  # one line, not one for every image
+        # Refused here in one line, or every image would fail for lack of its file.
+        if path.is_dir() and not any(path.glob("*")):
             raise UsageError(f"--{option} {path} is an empty or unreadable folder")
     walked = {start.folder for start in inputs.starts if not start.files}
     if out in walked:
         raise UsageError(f"{out} is an INPUT, so it cannot be the output folder; choose another -o")
-    around = walked.intersection(out.parents)  # their walks will pass over the results
+    # OUT may lie within an INPUT folder, since the walk passes over results.
+    around = walked.intersection(out.parents)
     holders = {start.folder for start in inputs.starts}
     for start in inputs.starts:
         target = (out / start.prefix).resolve()
@@ -30,7 +32,7 @@ def check_out(out: Path, inputs: Inputs) -> None:
             raise UsageError(f"outputs would land in the output folder {target}; choose another -o")
     if not out.is_dir() or is_marked(out):
         return
-    # The mark is looked for again, since another run may have made it and its files meanwhile.
+    # Look for .plic again, since another run may have made it and its files meanwhile.
     if (stranger := _file_like_ours(out)) and not is_marked(out):
         raise UsageError(f"{stranger} was not written here by plic, and could be replaced; "
                          "choose another -o")  # fmt: skip

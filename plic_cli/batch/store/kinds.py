@@ -27,11 +27,11 @@ class Kind:
     open_ended: bool = False
     """Whether rows may bring further columns, which follow the header's."""
     gathered: Mapping[str, str] = field(default_factory=dict)
-    """Tables too long for the records, each with the suffix of the files that hold its rows."""
+    """Tables too long to keep in records, each with the suffix of the files that hold its rows."""
 
     @property
     def disposable(self) -> bool:
-        """Files that no table lists, such as the report's pages, are no results to edit."""
+        """Whether its files may be replaced unchecked. The report's pages are not for editing."""
         return not self.tables
 
 

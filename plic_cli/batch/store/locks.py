@@ -11,10 +11,11 @@ from plic_cli.batch.fingerprints import key_of
 
 
 class Locks:
-    """Each name is a byte of one empty file, so any number cost one descriptor and no litter.
+    """A lock is one byte of an empty file, at an offset hashed from its name.
 
-    These are POSIX record locks: they work over NFS, and they belong to the process, which must
-    open the file only once.
+    So any number of locks cost one descriptor and leave no files behind. They are POSIX record
+    locks, which work over NFS. Closing any descriptor of the file frees all of a process's locks,
+    so a process must open it only once.
     """
 
     def __init__(self, path: Path) -> None:

@@ -39,7 +39,7 @@ class Head(NamedTuple):
     """Why the last attempt failed. The rest may still tell of earlier results, which were kept."""
     algorithm: int = 0
     settings: str = ""
-    """A key of the settings."""
+    """A hash of the settings, from `plan.settings_key`."""
     stamp: str = ""
     digest: str = ""
     companion_stamp: str = ""
@@ -47,13 +47,14 @@ class Head(NamedTuple):
     framed: bool = False
     """Whether its images are time points, positions or slices, named below the source."""
     traces: Mapping[str, Trace] = {}
-    """For each output, and for each edited file that once was one."""
+    """What plic knows of each output, and of each edited file that once was one."""
     companions: tuple[tuple[str, str], ...] = ()
-    """As in its source. Format 1 has none."""
+    """As in `Source`. Records of format 1 have none."""
     failed_frames: Mapping[str, str] = {}
-    """By name, why some of its images have no entry, though the others have."""
+    """Why some of its images failed while the others were done, by their names."""
     kept: Sequence[str] = ()
-    """What an earlier run made of those images, from the same content."""
+    """The files that an earlier run made of those failed images, which stay since the content is
+    the same."""
 
     @property
     def source(self) -> Source:
@@ -120,7 +121,7 @@ class Records:
         """Holds a failure's record for each source whose name belongs to another."""
 
     def __iter__(self) -> Iterator[Record]:
-        """Refusals too, in the order of the tables, with one record in memory at a time."""
+        """All records and refusals in the tables' order, with one in memory at a time."""
         order = sorted(
             (as_path_cell(head.name) + "/" * (head.framed and not head.failure), path)
             for path, head in chain(_heads(self.folder), self.refused())
@@ -189,7 +190,7 @@ def _heads(folder: str) -> Iterator[tuple[str, Head]]:
 
 
 def _head(content: bytes) -> Head:
-    """Format 1 has no traces, so its outputs get blank ones."""
+    """Parse a head, restoring the tuples that JSON made lists. Format 1 gets blank traces."""
     head = Head(*json.loads(content[: content.index(b"\n")].decode()))
     traces = head.traces or dict.fromkeys(head.outputs, Trace())
     return head._replace(

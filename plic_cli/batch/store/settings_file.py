@@ -16,7 +16,7 @@ HEADER = "# The settings of the last runs, for --config. Checksum "
 def save_section(
     out: Path, command: str, lines: Sequence[str], tell: Callable[[str], None]
 ) -> None:
-    """A file that someone edited is set aside, and one that plic never wrote stays."""
+    """Replace one command's section. An edited file is set aside, and a foreign one is left."""
     if not is_marked(out):
         return
     section = "\n".join([f"\n[{command}] # plic {version('plic-cli')}", *lines, ""])

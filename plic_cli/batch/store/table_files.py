@@ -26,14 +26,15 @@ def check_tables(out: Path, kind: Kind) -> None:
 
 
 class TableFiles:
-    """Use it under the store's lock on changes."""
+    """Writes and withdraws one kind's tables. The caller must hold the store's lock on changes."""
 
     def __init__(self, out: Path, kind: Kind, staging: Path, set_aside: Callable[[str], None]):
         self._out, self._kind, self._staging, self._set_aside = out, kind, staging, set_aside
         self._seal = out / OWN_FOLDER / f"{kind.name}.tables"
-        """While it matches the tables' sizes and dates, they match the records."""
+        """Holds the tables' stamps, and is deleted when a record changes. So while it exists and
+        matches, the tables are current."""
         self._digests = out / OWN_FOLDER / f"{kind.name}.digests"
-        """Of the tables that plic last wrote."""
+        """Holds the digests of the tables that plic last wrote, to tell them from edited ones."""
 
     def are_current(self) -> bool:
         with suppress(OSError):
@@ -45,7 +46,7 @@ class TableFiles:
         self._seal.unlink(missing_ok=True)
 
     def withdraw(self) -> None:
-        """Call this before a result changes: no table is better than one that contradicts it."""
+        """Delete the tables before a result changes, so that they never contradict the labels."""
         for table in self._kind.tables:
             if os.path.lexists(path := self._out / table):
                 self._rescue(table)
@@ -57,7 +58,8 @@ class TableFiles:
         for table in self._kind.tables:
             self._rescue(table)
             digests += [content_at(f"{folder}/{table}") for folder in (self._out, self._staging)]
-        self._put(self._digests, json.dumps(digests))  # the old ones too, in case of a stop
+        # The old tables' digests are kept too, in case the run stops before it replaces them.
+        self._put(self._digests, json.dumps(digests))
         for table in self._kind.tables:
             (self._staging / table).replace(self._out / table)
         self._put(self._seal, self._state())

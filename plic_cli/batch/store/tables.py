@@ -54,7 +54,7 @@ def _parts(out: Path, kind: Kind, entry: Entry) -> Iterator[tuple[str, Path]]:
 
 
 def _lines(path: Path) -> Iterator[list[str]]:
-    """Its header and then its rows. Someone may have deleted rows in a spreadsheet."""
+    """A CSV file's header and rows, without the blank ones that a spreadsheet leaves."""
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
             lines = filter(any, csv.reader(file))
@@ -94,7 +94,7 @@ def _marked(entry: Entry, edited: set[str], table: str) -> Entry:
 
 
 def cell(value: object, column: str) -> object:
-    """The csv module writes None as nothing, and floats with all their digits."""
+    """A value as it goes into a table: NaN as empty, and text never as a formula."""
     if isinstance(value, float):
         return None if math.isnan(value) else value
     if isinstance(value, bool):

@@ -31,9 +31,9 @@ class Trace(NamedTuple):
 
 
 def content_at(path: str) -> str:
-    """A digest, or nothing where there is nothing to lose.
+    """The digest of an output, or an empty string if it is missing or empty.
 
-    An empty file is what a power cut leaves of one that was never flushed.
+    An empty file may be replaced: it is what a power cut leaves of one that was never flushed.
     """
     try:
         status = os.lstat(path)
@@ -50,7 +50,7 @@ def content_at(path: str) -> str:
 
 
 def stamp_at(path: str) -> str:
-    """Empty if the file is missing or empty."""
+    """The stamp of an output, or an empty string if it is missing or empty."""
     try:
         found = stamp([path])
     except OSError:

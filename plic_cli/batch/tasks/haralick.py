@@ -101,7 +101,7 @@ class TextureTask(Task):
     def _levels_within(
         self, image: "Image", regions: "Array | None", suffix: str
     ) -> "Segmentation":
-        """What lies outside the regions must not use up levels."""
+        """Quantize by the pixels of the regions alone, so that the rest uses up no grey levels."""
         from plic_cli.methods.inputs import LEAST_PIXELS
 
         if regions is not None:
@@ -126,7 +126,7 @@ class TextureTask(Task):
 
 
 def _matrix_lines(region: object, texture: "Texture") -> Iterator[str]:
-    """The cells that are not 0."""
+    """A line of CSV for each cell of the matrices that is not 0."""
     for step, counts in texture.matrices.items():
         start = f"{region},{texture.distance},{_direction(step)}"
         cells = counts.nonzero()
@@ -135,5 +135,5 @@ def _matrix_lines(region: object, texture: "Texture") -> Iterator[str]:
 
 
 def _direction(step: tuple[int, ...]) -> str:
-    """In brackets, or a spreadsheet would take "1 -1" for a date."""
+    """A direction as text, in brackets, or a spreadsheet would take "1 -1" for a date."""
     return f"({' '.join(map(str, step))})"

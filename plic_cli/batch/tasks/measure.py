@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from plic_cli.formats.scan import Frame, Scan
 
 SLAB_BYTES = 40
-"""For each pixel of a slab, beside the copies of its values."""
+"""The working memory for each pixel of a slab, beside the copies of its values."""
 SEPARATION_BYTES = 70
 EDITED = "the labels were edited"
 
@@ -37,7 +37,7 @@ class MeasureTask(Task):
     out: Path
     measures: Measures
     lungs: bool = False
-    """Whether the source's region is a pair of lungs, which are parted in memory."""
+    """Whether the region is a pair of lungs. Telling left from right needs the whole image."""
 
     def settings(self) -> dict[str, Any]:
         given = asdict(self.measures).items()
@@ -60,7 +60,7 @@ class MeasureTask(Task):
         copies = 4 * channels * raster.itemsize
         slab = slabs(shape)[0].stop * math.prod(shape[1:]) * (SLAB_BYTES + copies)
         tile = self.measures.separate * most_pixels(shape) * (SEPARATION_BYTES + copies)
-        # Labels and region may be files that are decoded whole.
+        # The label and region files may be PNGs, which can only be decoded whole.
         whole = 2 * min(pixels, LARGEST_PICTURE)
         whole += self.lungs * pixels * (ANATOMY_BYTES + 2 * channels * raster.itemsize)
         return PROCESS_BYTES + held_bytes(frame) + whole + max(slab, tile)

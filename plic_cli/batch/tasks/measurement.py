@@ -26,7 +26,7 @@ ROWS_AT_ONCE = 10_000
 
 
 class Measurement:
-    """The objects are the parts of the region, or of each class if there is none."""
+    """Measures one image. Objects are the connected parts of its region, or else of each class."""
 
     def __init__(
         self, frame: Frame, reader: SlabReader, measures: Measures, lungs: bool, scratch: Path
@@ -48,7 +48,7 @@ class Measurement:
             )
 
     def rows(self, source: str, labels: Collection[int], notes: Sequence[str]) -> list[Row]:
-        """Those of regions.csv. `labels` get theirs even where they have no pixels."""
+        """The rows of regions.csv. Each of `labels` gets one, even if it has no pixels."""
         present = {
             n: found[0].count for (kind, n), found in self._regions.items() if kind == "class"
         }
@@ -122,7 +122,7 @@ class Measurement:
         return left_and_right(Image(values, spacing=reader.spacing), region != 0, leftwards)
 
     def _place(self) -> Row:
-        """Which of its source's frames the image is."""
+        """The columns that say which position, time point and slice of its source the image is."""
         names = {"s": "position", "t": "time", "z": "slice"}
         counted = re.findall(r"/([stz])(\d{2,})(?=/|$)", self._frame.suffix)
         named = {"position": self._frame.position} if self._frame.raster.name else {}
@@ -133,7 +133,7 @@ class Measurement:
             self._write_objects(objects, file)
 
     def _write_objects(self, objects: Objects, file: IO[bytes]) -> None:
-        """Formatted a row at a time, since the csv module takes several times as long."""
+        """Write the objects' CSV with a format string: the csv module is several times slower."""
         sums = objects.sums
         columns = {"object": np.arange(1, len(objects) + 1)}
         if not self._has_region:
@@ -155,7 +155,7 @@ class Measurement:
             file.write("".join([line % row for row in zip(*cells, strict=True)]).encode())
 
     def _in_the_world(self, centres: Array) -> dict[str, Array]:
-        """By the image's placement, or else from its first pixel in its own unit of length."""
+        """The centres in world coordinates or, with only a spacing, from the first pixel."""
         place, reader = self._frame.placement, self._reader
         if place:
             points = place.origin + centres.T @ place.steps[reader.order]

@@ -51,7 +51,11 @@ class QuantizeTask(Task):
 
 
 def levels_of(image: "Image", levels: Levels, is_frame: bool) -> "Segmentation":
-    """A mask leaves the end slices of a volume all but empty, which must not fail the rest."""
+    """Quantize an image.
+
+    A mask can leave the end slices of a volume nearly empty. Such a frame gets a single level, so
+    that it does not fail.
+    """
     from plic_cli.quantize.levels import choose_levels, one_level
 
     return (is_frame and one_level(image)) or choose_levels(image, levels)

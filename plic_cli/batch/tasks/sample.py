@@ -23,7 +23,7 @@ Thing = TypeVar("Thing")
 
 @dataclass(frozen=True)
 class SampleTask(Task):
-    """Sources weigh the same, however many time points or slices each has."""
+    """Samples each source equally, however many time points or slices it has."""
 
     kind = Kind("sample", (SAMPLE, MARKED), {})
 

@@ -176,7 +176,8 @@ def segment_scan(
             )
         else:
             yield from segment_frames(images, settings, model=model, threads=threads)
-    except ImageError as error:  # before any frame was labelled
+    # The fit that the frames share has failed, so they all do.
+    except ImageError as error:
         yield from [error] * len(images)
 
 
@@ -193,7 +194,7 @@ def steered_scan(scan: "Scan", companions: Mapping[str, Path], settings: Setting
 
 @lru_cache(1)
 def load_model(text: str | None) -> "Model | None":
-    """Parsed once in each process."""
+    """The model of this JSON, which is parsed only once in each process."""
     if text is None:
         return None
     from plic_cli.model.model import Model

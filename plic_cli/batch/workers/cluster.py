@@ -17,14 +17,14 @@ CONNECT_SECONDS = 10
 NO_WORKERS_SECONDS = 300
 """Workers may be starting or queued. Waiting for ever would hold up other runs' images too."""
 JOBS_PER_THREAD = 2
-"""One runs while the next is on its way."""
+"""Two, so that a thread has its next job at hand when it ends one."""
 RECOUNT_SECONDS = 1
 TALKATIVE = ("distributed", "tornado", "asyncio")
-"""These log tracebacks of what is then raised. Several loggers below them have handlers too."""
+"""These loggers print a traceback for each error that plic then reports in one line."""
 
 
 class Cluster:
-    """Dask gives a dead worker's jobs to others, and gives up on a job that kills several."""
+    """An executor on Dask, which retries a dead worker's jobs, and fails one that kills several."""
 
     cores = 1
     memory: int | None = None
@@ -60,9 +60,10 @@ class Cluster:
             remote.release()
 
         def settle_aside(remote: Any) -> None:
-            """If the client closes meanwhile, `result` never returns.
+            """Fetch the result in a daemon thread.
 
-            In Dask's own callback thread, that would keep the process from ending.
+            If the client closes meanwhile, `result` never returns. In Dask's own callback thread,
+            that would keep the process from ending.
             """
             threading.Thread(target=settle, args=[remote], daemon=True).start()
 
@@ -85,7 +86,7 @@ class Cluster:
 
 
 class _Parcel:
-    """Dask takes dataclasses and tuples apart in search of futures, but not this."""
+    """Hides a job from Dask, which would take a dataclass or tuple apart in search of futures."""
 
     def __init__(self, job: Any) -> None:
         self.job = job
@@ -96,7 +97,7 @@ def _perform(parcel: _Parcel) -> Outcome:
 
 
 def _spread(parts: Sequence[Callable[[], None]]) -> Iterator[None]:
-    """A large image's job hands its parts to the cluster, and meanwhile gives up its thread."""
+    """Run a large image's parts on the cluster. The job that waits for them frees its thread."""
     import distributed
 
     dask: Any = distributed  # these calls carry no types

@@ -16,7 +16,11 @@ POLL_SECONDS = 0.1
 
 
 class Dispatcher:
-    """Each job first gets an equal share of memory; one that needs more comes back and waits."""
+    """Starts each job with an equal share of the memory.
+
+    A job that finds from the headers that it needs more comes back undone, and is started again
+    when that much is free.
+    """
 
     def __init__(
         self,
@@ -34,7 +38,7 @@ class Dispatcher:
         self._running: dict[Future[Outcome], tuple[Job, int]] = {}
 
     def outcomes(self, sources: Iterable[Source]) -> Iterator[tuple[Job, Outcome]]:
-        """In the order in which they finish."""
+        """Each job with its outcome, in the order in which they finish."""
         self._queue.extend(sources)
         self._fill()
         while self._running or self._held_elsewhere:
@@ -73,7 +77,7 @@ class Dispatcher:
                 self._start(job, share, share or None, slots)
 
     def _start(self, job: Job, reserved: int, limit: int | None, most_at_once: int) -> None:
-        """Cores that will have no job of their own go to this one as threads."""
+        """Submit a job. Cores for which there is no other job become threads of this one."""
         unfinished = 1 + len(self._running) + len(self._large) + len(self._queue)
         threads = max(1, self._executor.cores // min(most_at_once, unfinished))
         job = replace(job, threads=threads, memory=limit)

@@ -39,7 +39,7 @@ class Executor(Protocol):
     cores: int
     """The threads to share among the running jobs."""
     memory: int | None
-    """The bytes to share among them, if they do share."""
+    """The bytes to divide among the running jobs, or None if each may take all."""
 
     def slots(self) -> int:
         """How many jobs to have under way. Asked often; raises RunError if none can be run."""
@@ -48,7 +48,7 @@ class Executor(Protocol):
 
 
 class InProcess:
-    """For a lone source, which has no others to be isolated from and no start-up to spare."""
+    """Runs a lone source here, which saves starting a worker. A crash has no others to harm."""
 
     memory: int | None = None
 

@@ -17,12 +17,16 @@ from plic_cli.batch.workers.worker import Outcome, perform, watch_compiler
 from plic_cli.errors import RunError
 
 COMPILE_SECONDS = 120
-"""--timeout stands still this long after a worker starts to compile, which is no image's fault."""
+"""How long --timeout is paused after a worker starts to compile, which is no image's fault."""
 START_ATTEMPTS = 3
 
 
 class Pool:
-    """A ProcessPoolExecutor drops every job when one worker dies, so each worker has its own."""
+    """Worker processes, each in a ProcessPoolExecutor of its own.
+
+    A shared executor fails every job when one worker dies. pebble's pool breaks when an idle worker
+    is killed, as for lack of memory, and cannot stop idle workers to make room.
+    """
 
     def __init__(self, workers: int, cores: int, memory: int | None, timeout: float | None) -> None:
         self.cores, self.memory, self._timeout = cores, memory, timeout
@@ -50,7 +54,8 @@ class Pool:
 
     def _run(self, job: Job) -> Outcome:
         worker = self._idle.get()
-        if self.memory and not job.memory:  # it outgrew its share, and idle workers hold memory too
+        # This job needs more than its share, so idle workers have to give their memory back.
+        if self.memory and not job.memory:
             self._stop_idle()
         try:
             return worker.run(job, self._timeout)
@@ -96,7 +101,7 @@ class _Worker:
             self._kill()
 
     def stop(self) -> int | None:
-        """Returns the process's exit code."""
+        """Kill the process and return its exit code. The next job starts another."""
         self._kill()
         if self._executor:
             self._executor.shutdown()
@@ -108,7 +113,11 @@ class _Worker:
             self._context.process.kill()
 
     def _submit(self, job: Job) -> Future[Outcome]:
-        """Starting takes none of the job's time, and a death before the job is not its fault."""
+        """Hand a job to the process, starting that first if need be.
+
+        Start-up does not count towards --timeout, and a process that died while idle is replaced
+        without failing the job.
+        """
         for _ in range(START_ATTEMPTS):
             with suppress(BrokenProcessPool):
                 return (self._executor or self._start()).submit(perform, job)
@@ -120,7 +129,7 @@ class _Worker:
             if self._retired:
                 raise RunError("the run was stopped")
             self._executor = ProcessPoolExecutor(1, self._context)
-            # The worker inherits this, so Ctrl-C is the command's alone to handle.
+            # The worker inherits this thread's signal mask, so only the command handles Ctrl-C.
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             ready = self._executor.submit(_prepare)
         ready.result()
@@ -128,7 +137,7 @@ class _Worker:
 
 
 class _KeepingContext(multiprocessing.context.SpawnContext):
-    """Spawns, since forking after threads is unsafe, and keeps hold of the process."""
+    """Spawns, since forking after threads is unsafe, and keeps the process so it can be killed."""
 
     process: multiprocessing.context.SpawnProcess | None = None
 

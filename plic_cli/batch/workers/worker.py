@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 IN_PARTS = {"mask", "marks", "priors"}
 """The companions that can be read a window at a time."""
 _on_compiling: list[Callable[[], None]] = []
-"""One for each job under way in this process."""
+"""What to call when numba starts to compile: a callback for each job under way here."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +42,11 @@ class Outcome:
     failure: str = ""
     failed_frames: dict[str, str] = field(default_factory=dict)
     memory_needed: int = 0
-    """If not 0, the job was not attempted."""
+    """If not 0, the job was not attempted, since it needs this many bytes and was given fewer."""
 
 
 def perform(job: Job, on_compiling: Callable[[], None] | None = None) -> Outcome:
-    """Whatever is wrong with the image is an outcome. Only RunError is raised."""
+    """Do a job. Any fault of the source is returned as an outcome; only RunError is raised."""
     if job.algorithm != ALGORITHM:
         raise RunError("a worker has another version of plic")
     if not job.staging.is_dir():
@@ -72,7 +72,7 @@ def perform(job: Job, on_compiling: Callable[[], None] | None = None) -> Outcome
 
 
 def cause_of(error: Exception) -> str:
-    """One plain line."""
+    """An error as the one plain line that the user sees."""
     if isinstance(error, PlicError):
         return str(error)
     if isinstance(error, MemoryError):
@@ -84,7 +84,7 @@ def cause_of(error: Exception) -> str:
 
 @cache
 def watch_compiler() -> None:
-    """Have this process's jobs leave word when they compile."""
+    """Have numba tell this process's jobs when it starts to compile."""
     from plic_cli.engine.jit import when_compiling
 
     when_compiling(_note_compiling)
@@ -119,7 +119,10 @@ def _attempt(job: Job, staged: list[str]) -> Outcome:
 
 
 def _opened(job: Job) -> tuple[Job, "Scan"]:
-    """The source, whole or in parts, unless it cannot fit in memory either way."""
+    """Open the source, and give the job a runner of parts if an image is too large.
+
+    Raises ImageError if an image fits in memory neither whole nor in parts.
+    """
     limit = job.memory or job.read.max_memory
     demand = job.task.demand(job.source.name) if job.companions.keys() <= IN_PARTS else None
     scan = job.open(
@@ -129,7 +132,8 @@ def _opened(job: Job) -> tuple[Job, "Scan"]:
     try:
         require_memory(_peak(job, scan), limit)
     except ImageError:
-        # One that needs more than its share comes back when it can have all.
+        # A job with only a share of the memory is handed back, to be tried with more. Only one that
+        # has all of it goes in parts.
         if job.memory or not demand or (limit or available_memory()) < budget.SHARED_BYTES:
             raise
         is_large = True

@@ -36,7 +36,7 @@ def frame_indices(dataset: Dataset, count: int) -> list[Index]:
     own = dataset.get("PerFrameFunctionalGroupsSequence") or ()
     if len(own) < count:
         names = [keyword_for_tag(tag) for tag in _listed(dataset.get("FrameIncrementPointer"))]
-        # The vectors of other groups hold times and angles, and no indices.
+        # Only the vectors of nuclear medicine hold indices. Others hold times or angles.
         vectors = {n: _listed(dataset.get(n)) for n in names if n and _is_nuclear(dataset, n)}
         vectors = {name: vector for name, vector in vectors.items() if len(vector) == count}
         return [_index({name: v[i] for name, v in vectors.items()}) for i in range(count)]

@@ -21,7 +21,7 @@ SYNTAXES = {
 
 
 def read_dataset(path: Path, pixels: bool = False) -> Dataset:
-    """Also a file without preamble or file header, as old archives hold them."""
+    """Read a DICOM file, even without preamble or file header, as old archives hold them."""
     with open_unpacked(path) as file:
         dataset = pydicom.dcmread(file, stop_before_pixels=not pixels, force=True)
     if not dataset.file_meta.get("TransferSyntaxUID"):
@@ -36,7 +36,10 @@ def object_class(dataset: Dataset) -> Any:
 
 
 def has_pixels(dataset: Dataset) -> bool:
-    """By the header, since a cut file reads as one without pixel data. Spectra have rows too."""
+    """Whether the header describes pixels. A cut file has no pixel data, but must not be skipped.
+
+    MR spectroscopy has Rows too, and is no image.
+    """
     return "Rows" in dataset and object_class(dataset) != uid.MRSpectroscopyStorage
 
 

@@ -60,7 +60,7 @@ def decode_planes(
     present = next(filter(None, planes), None)
     rescales = [(p.slope, p.intercept) if (p := plane or present) else (1, 0) for plane in planes]
     slopes, intercepts = np.array(rescales).T.reshape(2, -1, 1, 1, 1)
-    # Colours are no measurements, though captured screens often keep their CT's rescale.
+    # Colours are not rescaled, though a screen capture often keeps the rescale tags of its CT.
     return Pixels(rescaled(stored, slopes, intercepts) if shape[-1] == 1 else stored, valid)
 
 

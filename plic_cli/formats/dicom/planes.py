@@ -46,7 +46,7 @@ class Plane:
     intercept: float
     moment: Numbers
     tiles: int = 1
-    """Along each side of the picture, if that is a mosaic."""
+    """How many slices lie along each side of the picture, if that is a mosaic."""
     index: Index = Index()  # noqa: RUF009
 
     @property
@@ -78,7 +78,7 @@ def planes_of(dataset: Dataset, path: Path) -> list[Plane]:
 
 
 def _spread(first: Plane, indices: list[Index], dataset: Dataset) -> list[Plane]:
-    """A classic header places its first frame, and may say how far the others are from that."""
+    """Place the frames of a classic multi-frame file, whose header places only the first."""
     if (count := len(indices)) == 1:
         return [first]
     places = np.array([index.slice or n for n, index in enumerate(indices, 1)]) - 1

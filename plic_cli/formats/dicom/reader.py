@@ -82,7 +82,7 @@ def _check_is_image(dataset: Dataset) -> None:
 
 
 def _is_calibrated(dataset: Dataset) -> bool:
-    """Hounsfield units, activity, uptake or dose."""
+    """Whether the values are on a physical scale: Hounsfield units, activity, uptake or dose."""
     modality = dataset.get("Modality")
     if modality == "CT":
         is_scout = "LOCALIZER" in (dataset.get("ImageType") or ())
@@ -107,7 +107,7 @@ def _is_film(dataset: Dataset, planes: list[Plane]) -> bool:
 
 
 def _slice_spacing(grid: PlaneGrid, plane: Plane) -> float | None:
-    """Along the normal, so that a voxel's volume is right under a tilted gantry too."""
+    """The distance between slices along their normal, which is right under a tilted gantry too."""
     if grid.step is None:
         return plane.depth and abs(plane.depth)
     return float(grid.step @ plane.normal if len(grid.step) == 3 else grid.step[0])

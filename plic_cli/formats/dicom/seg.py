@@ -60,7 +60,7 @@ def seg_bytes(labels: Array, frame: Frame, names: Sequence[str]) -> bytes:
 
 
 def _segmentation(sources: list[Dataset], pixels: Array, names: Sequence[str]) -> Dataset:
-    """Neither the clock nor chance has a part in it, so the same labels give the same bytes."""
+    """Build the SEG with no dates or random UIDs, so that the same labels give the same bytes."""
     content = [hashlib.sha256(pixels.data).hexdigest(), *names]
     content += [source.SOPInstanceUID for source in sources]
     series, instance, dimensions = (generate_uid(entropy_srcs=[kind, *content]) for kind in "sid")

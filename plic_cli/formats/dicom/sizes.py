@@ -7,7 +7,7 @@ from pydicom import Dataset
 
 Numbers = tuple[float, ...]
 Lookup = Callable[[str, str, int], Numbers | None]
-"""So many numbers, by the functional group that may hold them and their keyword."""
+"""Gives a tag's numbers, from its functional group's name, its keyword and their count."""
 CENTIMETRES = 3
 """The code of that unit in an ultrasound region."""
 
@@ -28,7 +28,7 @@ def pixel_spacing(dataset: Dataset, numbers: Lookup) -> Numbers | None:
 
 
 def _magnification(numbers: Lookup) -> float:
-    """A beam spreads, so its shadow is larger than the patient."""
+    """How much larger the shadow on the detector is than the patient, since the beam spreads."""
 
     def number(keyword: str) -> float:
         return (numbers("XRayGeometrySequence", keyword, 1) or (0,))[0]
@@ -42,7 +42,7 @@ def _magnification(numbers: Lookup) -> float:
 
 
 def _ultrasound_spacing(dataset: Dataset) -> Numbers | None:
-    """Only if every region is in lengths, and in the same: a trace has seconds along one axis."""
+    """The pixel size, if all regions have the same one. A Doppler trace has none: it shows time."""
     scales: set[tuple[Any, Any]] = {
         (r.get("PhysicalDeltaY"), r.get("PhysicalDeltaX"))
         if r.get("PhysicalUnitsXDirection") == r.get("PhysicalUnitsYDirection") == CENTIMETRES

@@ -72,7 +72,7 @@ def separate(planes: Sequence[Plane]) -> list[list[Plane]]:
 
 
 def _by_site(planes: list[Plane]) -> list[list[Plane]]:
-    """Time points that share no position, as the stations of a moving table, are no film."""
+    """Split time points that share no position, such as a moving table's stations, into images."""
     moments: dict[object, list[Plane]] = {}
     for plane in sorted(planes, key=lambda plane: plane.index.moment):
         moments.setdefault(plane.index.moment, []).append(plane)
@@ -93,7 +93,10 @@ def _by_index(levels: list[list[Plane]]) -> list[list[Plane | None]]:
 
 
 def _squared(step: Array, count: int, points: Array, plane: Plane) -> Array:
-    """The step along the normal, if only rounding has led it aside. ITK takes no other."""
+    """The step along the normal, if it leaves that only by the rounding of the positions.
+
+    A step that is slightly off would make the labels' grid sheared, which ITK refuses to open.
+    """
     square = np.asarray(step @ plane.normal * plane.normal)
     rounding = next((n for n in ROUNDINGS if np.allclose(points, points.round(n), 0)), 6)
     allowed = max(np.sqrt(3) * 10.0**-rounding, OFF_GRID * min(plane.spacing or (0,)))
@@ -101,7 +104,10 @@ def _squared(step: Array, count: int, points: Array, plane: Plane) -> Array:
 
 
 def _time_points(levels: list[list[Plane]], notes: list[str]) -> list[list[Plane | None]]:
-    """Several images at most positions are time points or echoes; at a few, they are doubles."""
+    """Sort the images at each position into time points, and drop duplicates.
+
+    Several images at most positions are time points or echoes. At only a few, they are copies.
+    """
     doubles: list[Plane] = []
     for level in levels:
         level.sort(key=lambda plane: (plane.moment, plane.number or 0, len(plane.path.name)))
@@ -128,7 +134,7 @@ def _time_points(levels: list[list[Plane]], notes: list[str]) -> list[list[Plane
 
 
 def _by_moment(levels: list[list[Plane]], count: int) -> list[list[Plane | None]]:
-    """With images missing, their rank at a position no longer tells their time point."""
+    """Find the time points by a tag, since with images missing their order no longer tells."""
     for tag in range(len(levels[0][0].moment)):
         found = [{plane.moment[tag]: plane for plane in level} for level in levels]
         moments = sorted(set[float]().union(*found))

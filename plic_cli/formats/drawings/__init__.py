@@ -43,7 +43,7 @@ def draw(path: Path, frame: Frame, names: Sequence[str] = ()) -> Array:
 
 
 def class_names(path: Path) -> set[str]:
-    """Those in a GeoJSON file. A faulty one has none here, and fails its image when it is drawn."""
+    """The class names in a GeoJSON file. A faulty one gives none, and fails when it is drawn."""
     from plic_cli.formats.drawings import geojson
 
     with suppress(ImageError, OSError), plain_errors("GeoJSON"):

@@ -69,7 +69,7 @@ def draw_dicom(path: Path, frame: Frame) -> Array:
 
 
 def _check_same_patient_space(dataset: Dataset, frame: Frame) -> None:
-    """Another scan's coordinates overlap this one's, and mean nothing in it."""
+    """Refuse a drawing made on another scan, whose coordinates may overlap this one's by chance."""
     if not (planes := [plane for plane in frame.dicom_planes if plane]):
         return
     ours = read_dataset(planes[0].path).get("FrameOfReferenceUID")
@@ -108,7 +108,7 @@ def _as_stored(dataset: Dataset, path: Path, frame: Frame) -> Array:
 
 
 def _segments(dataset: Dataset, path: Path, frame: Frame) -> tuple[_Slices, Iterator[Patch]]:
-    """Each pixel takes the SEG's nearest, so the two grids need not be the same."""
+    """Draw a SEG. Each pixel takes the SEG's nearest one, so the two grids may differ."""
     planes = planes_of(dataset, path)
     first = planes[0]
     if not (first.orientation and first.spacing and all(plane.position for plane in planes)):
@@ -116,7 +116,8 @@ def _segments(dataset: Dataset, path: Path, frame: Frame) -> tuple[_Slices, Iter
     normal, positions = first.normal, np.array([plane.position for plane in planes])
     heights = np.unique((positions @ normal).round(2))
     slices = _Slices(frame, normal)
-    # Slices may overlap or have gaps, so a stated thickness says less than a match of the grids.
+    # Find how thick a frame is. Slices may overlap or have gaps, so where the frames lie on the
+    # image's own slices, the image's spacing counts for more than the stated thickness.
     is_flat = len(frame.shape) == 2
     own = abs(slices.steps[0] @ normal)
     at = slices.indices(positions)[:, 0]

@@ -48,7 +48,7 @@ def geojson_bytes(labels: Array, frame: Frame, names: Sequence[str]) -> bytes:
 
 
 def class_names(path: Path) -> set[str]:
-    """Those that a file's shapes have in place of numbers."""
+    """The class names that a file's shapes have. Numbers are not names."""
     shapes = [each for each in _features(json.loads(path.read_bytes())) if each.get("geometry")]
     classes = (_class_of(each.get("properties") or {}) for each in shapes)
     return {tidy_name(each) for each in classes if not each.isdecimal()}
@@ -115,7 +115,7 @@ def _with_waypoints(ring: Array) -> Array:
 
 
 def _wound(geometry: Json) -> Json:
-    """RFC 7946 has outlines run anticlockwise, and holes clockwise."""
+    """Turn the rings as RFC 7946 asks: outlines anticlockwise, and holes clockwise."""
     polygons = geometry["coordinates"]
     for rings in [polygons] if geometry["type"] == "Polygon" else polygons:
         for index, ring in enumerate(rings):
@@ -126,7 +126,10 @@ def _wound(geometry: Json) -> Json:
 
 
 def _to_pixels(document: Any, frame: Frame) -> Callable[[Array], Array]:
-    """QGIS names a layer's own reference system in `crs`, as GeoJSON once allowed."""
+    """The mapping from the file's coordinates to pixels.
+
+    QGIS names a layer's reference system in `crs`, as GeoJSON once allowed.
+    """
     stated = document.get("crs") if isinstance(document, dict) else None
     if not _is_on_map(frame):
         if stated:

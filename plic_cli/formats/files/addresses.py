@@ -16,9 +16,9 @@ from typing import Any, cast
 from plic_cli.errors import PlicError, RunError, UsageError
 
 BLOCK = 1 << 18
-"""Shorter reads, as of a header, fetch and keep so many bytes."""
+"""A shorter read, as of a header, fetches and caches a block of this many bytes."""
 VERSION_KEYS = ("ETag", "etag", "md5Hash", "LastModified", "last_modified", "mtime", "created")
-"""What the stores call that which changes with an object's content, the surest first."""
+"""The fields of a listing that change with an object's content, the most reliable first."""
 
 _known: dict[str, dict[str, Any]] = {}
 """What listings said, by address."""
@@ -33,12 +33,12 @@ def is_address(text: str) -> bool:
 
 
 def as_path(text: str) -> Path:
-    """A local path, or an address in the guise of one."""
+    """A local path, or an Address typed as a Path, so that readers need not tell them apart."""
     return cast(Path, Address(text) / "") if is_address(text) else Path(text)
 
 
 def checked(text: str) -> Path:
-    """An address as a user typed it, if it is fit to be stored and something is there."""
+    """The address that a user typed, once it is known to exist and to hold no secret."""
     scheme, _, rest = text.partition("://")
     if "::" in text or re.match(r"[^@]*:[^@]*@", rest) or ("?" in rest and "http" in scheme):
         raise UsageError(
@@ -57,13 +57,13 @@ def checked(text: str) -> Path:
 
 
 def forget() -> None:
-    """Have the next questions go to the store again."""
+    """Drop the cached listings, so that the store is asked again."""
     _known.clear()
 
 
 @contextmanager
 def reaching(path: object) -> Iterator[None]:
-    """Of an error from a store, keep only the kind: its words can quote keys and signatures."""
+    """Replace a store's error by its kind alone, since its text can quote keys and signatures."""
     try:
         yield
     except Exception as error:
@@ -109,7 +109,7 @@ class Address:
 
     @property
     def is_known(self) -> bool:
-        """Whether a listing has spoken of it."""
+        """Whether its details are cached from a listing."""
         return self.text in _known
 
     def with_name(self, name: str) -> "Address":
@@ -161,7 +161,7 @@ class Address:
         return details
 
     def version(self) -> str:
-        """Changes with the content, which is read only if the store has no word for that."""
+        """The object's version from its listing or, if that has none, a hash of its content."""
         size, details = self.stat().st_size, self.details() or {}
         if mark := next(filter(None, map(details.get, VERSION_KEYS)), None):
             return f"{size}:{mark}"
@@ -178,7 +178,7 @@ class Address:
         return data
 
     def _noted(self, listing: Any, path: str) -> list["Address"]:
-        """Consoles make a folder by an empty object of its name, which is no file."""
+        """Cache a listing and return its entries, without the empty objects that mark folders."""
         found = {}
         for details in listing:
             name = details["name"].removeprefix(path.rstrip("/")).strip("/")

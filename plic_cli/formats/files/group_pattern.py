@@ -12,7 +12,7 @@ from plic_cli.formats.files.side_files import SIDE_SUFFIXES
 from plic_cli.formats.files.sources import Source
 
 FIELDS = {"image": ".+", "c": ".+?", "t": ".+?", "z": r"(?<![\d.])-?\d+(?:\.\d+)?|(?<!\d)\d+"}
-"""A slice has a number, so that a scanner's rec_preview.tif is none."""
+"""What each field matches. {z} must be a number, so that rec_preview.tif is no slice."""
 LEAST_SLICES = 10
 """Fewer numbered files are as likely to be separate pictures."""
 CONTRASTS = r"t1w?|t1c|t1ce|t1gd|t1n|t2w?|t2f|flair|pd|pdw|adc|dwi"
@@ -49,9 +49,10 @@ class Pattern:
         return re.sub(r"\{(\w+)\}", lambda match: fields[match[1].lower()], self.text)
 
     def join(self, sources: Iterable[Source], channels: Sequence[str] = ()) -> list[Source]:
-        """One folder's sources, with the members of each image as one. No name is the folder's.
+        """One folder's sources, with the members of each image merged into one.
 
-        An image that lacks one of its neighbours' channels, and needs it, has a problem.
+        Without {image} in the pattern, its name is empty, which stands for the folder's. An image
+        that lacks a channel which others here have gets a problem, unless `channels` were chosen.
         """
         others = []
         paths: dict[str, list[Path]] = defaultdict(list)

@@ -11,7 +11,7 @@ WORLD_SUFFIXES = (
 PLACING_SUFFIXES = (".tab", ".aux", ".rpb", "_rpc.txt")
 SIDE_SUFFIXES = (SIDE_METADATA, SIDE_MASK, *WORLD_SUFFIXES, *PLACING_SUFFIXES)
 KINDS_WITH_SIDES = ("PNG", "JPEG", "JPEG 2000", "BMP", "GIF", "WebP", "PNM")
-"""Besides TIFF, whose reader looks for them itself."""
+"""The formats that may have side files, besides TIFF, whose reader looks for them itself."""
 
 
 def side_names(name: str, exists: Callable[[str], bool]) -> list[str]:

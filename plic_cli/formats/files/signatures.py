@@ -74,7 +74,7 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _starts_packed(file: BufferedReader, path: Path) -> bool:
-    """An .img holds bare values, which may start with any bytes."""
+    """Whether a file starts as gzip does. An .img never counts, since its values may too."""
     return file.peek(len(GZIP)).startswith(GZIP) and path.suffix.lower() != ".img"
 
 

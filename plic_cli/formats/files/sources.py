@@ -120,7 +120,7 @@ class Probe(NamedTuple):
 
 IMAGE, CLUTTER, UNKNOWN = Probe("image"), Probe("clutter"), Probe("unknown")
 UNREAD = Probe("image", "unread")
-"""Not worth remembering: the share or the store may answer next time."""
+"""A file that could not be read. It is not cached, since it may be readable next time."""
 
 
 def probe(path: Path) -> Probe:
@@ -188,7 +188,8 @@ def find_sources(
         elif found.role == "unknown":
             unknown.append(path)
     sources = [source for source in sources if not parts or source.paths[0] not in parts]
-    # A slice that is cut within its preamble has only its name to show what it was.
+    # A slice cut within its DICOM preamble cannot be recognised. If it is named like a series'
+    # slices but for the digits, it is kept so that it fails aloud.
     numbered = {_pattern(path) for members in sets.values() for path, _ in members}
     sources += [Source.of((path,), path.name) for path in unknown if _pattern(path) in numbered]
     for members in sets.values():
@@ -218,7 +219,7 @@ def source_at(path: Path) -> Source:
 
 
 def _with_data_files(path: Path, found: Probe) -> Source:
-    """One that is absent is named when the image is read."""
+    """A header with the data files that exist. An absent one is reported when it is read."""
     parts = (path.parent / name for name in found.needs.splitlines() if not name.startswith("/vsi"))
     return Source.of((path, *(part for part in parts if part.is_file())), path.name)
 
@@ -242,7 +243,7 @@ def _with_rest_of_set(source: Source) -> Source:
 
 
 def with_side_files(path: Path, exists: Callable[[str], bool] | None = None) -> Source:
-    """As part of the source, they make its results stale when they change."""
+    """A picture with its side files, so that a change to one of them makes its results stale."""
     name = path.name
     if _by_name(path) != IMAGE or not name.lower().endswith(PICTURE_SUFFIXES):
         return Source.of((path,), name)
@@ -278,7 +279,11 @@ def _by_name(path: Path) -> Probe | None:
 
 
 def _split_by_layout(members: list[tuple[Path, Probe]]) -> list[Source]:
-    """The largest stack takes the set's name; a stray slice becomes an image of its own."""
+    """Divide a set into stacks of one size and direction.
+
+    The largest takes the set's name, and the others get a number. Files that all have the same
+    place make no stack, so each becomes an image of its own.
+    """
     layouts: dict[str, dict[Path, str]] = {}
     for path, found in members:
         layout = next((known for known in layouts if _agree(known, found.layout)), found.layout)

@@ -35,7 +35,7 @@ NO_UNITS = (None, "", "dn", "count", "counts", "none", "unknown")
 def annotated(
     raster: Raster, paths: Sequence[Path], kind: str, no_data: float | None = None
 ) -> Raster:
-    """For a raster whose values are decoded as they are stored, by GDAL or another library.
+    """Add what GDAL knows to a raster whose `decode` gives the stored values.
 
     `no_data` is a further stored value to leave out.
     """
@@ -63,7 +63,7 @@ def window_of(raster: Raster, key: Key) -> Window:
 
 
 def _check_side_files(dataset: Any, paths: Sequence[Path]) -> None:
-    """GDAL passes over a damaged one in silence."""
+    """Raise ImageError for a damaged side file, which GDAL would ignore in silence."""
     for path in paths[1:] if dataset.driver != "VRT" else ():
         with about(path.name):
             if path.name == paths[0].name + SIDE_METADATA:
@@ -103,7 +103,11 @@ def _with_mask(raster: Raster, paths: Sequence[Path], kind: str, bands: list[int
 
 
 def _with_bands(raster: Raster, dataset: Any) -> Raster:
-    """A pixel needs data in every band, but a band with none at all is left out instead."""
+    """Apply each band's no-data value, scale and offset.
+
+    A pixel is valid only with data in every band. A band with no data at all would then exclude
+    every pixel, so it is dropped instead.
+    """
     gaps, slopes, intercepts = dataset.nodatavals, dataset.scales, dataset.offsets
     is_scaled = set(slopes) != {1} or set(intercepts) != {0}
     has_unit = any((unit and unit.lower()) not in NO_UNITS for unit in dataset.units)
@@ -152,7 +156,7 @@ def _with_bands(raster: Raster, dataset: Any) -> Raster:
 
 
 def _sample_then_all(raster: Raster) -> list[Key]:
-    """Most bands show data in the sample, and only the others must be read to the end."""
+    """The keys to read in search of data: a sample, which is usually enough, and then all."""
     y = raster.axes.index("Y")
     rows = max(1, SAMPLED_VALUES * raster.shape[y] // int(np.prod(raster.shape)))
     strips = [

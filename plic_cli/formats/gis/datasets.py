@@ -12,7 +12,8 @@ from rasterio.errors import RasterioError
 from plic_cli.formats.faults import damaged
 
 DRIVERS = {"TIFF": "GTiff", "JPEG 2000": "JP2OpenJPEG", "WebP": "WEBP"}
-"""Where GDAL's name is not ours. Left to guess, it would also open descriptions of servers."""
+"""GDAL's drivers, where their names differ from ours. One is always named, since GDAL would
+otherwise open a file that describes a server too."""
 SETTINGS = {
     "GDAL_CACHEMAX": 64_000_000,
     "GDAL_DISABLE_READDIR_ON_OPEN": True,  # or each image of a large folder lists it

@@ -64,7 +64,10 @@ def _sides_in_metres(dataset: Any, grid: Array) -> list[float] | None:
 
 
 def _sides_on_ground(dataset: Any, grid: Array) -> Array | None:
-    """For nine pixels, from corner to corner. None for a site's own grid, or another planet's."""
+    """The sides in metres of nine pixels, spread from corner to corner.
+
+    None if the system cannot be placed on the Earth, as a building site's or another planet's.
+    """
     ends = (np.linspace(0, size - 1, 3) for size in (dataset.width, dataset.height))
     corners = np.array([(*corner, 1) for corner in product(*ends)])
     xs, ys = grid @ (corners[:, None] + [(0, 0, 0), (1, 0, 0), (0, 1, 0)]).reshape(-1, 3).T
@@ -78,7 +81,7 @@ def _sides_on_ground(dataset: Any, grid: Array) -> Array | None:
 
 
 def _tags(dataset: Any, paths: Sequence[Path]) -> tuple[TiffTag, ...]:
-    """A lone GeoTIFF's own tags, unread; otherwise those that GDAL writes for the same place."""
+    """The tags that place the labels: a lone GeoTIFF's own, or else what GDAL writes for it."""
     if dataset.driver == "GTiff" and len(paths) == 1:
         with paths[0].open("rb") as file:
             return _copied_tags(file)

@@ -17,7 +17,7 @@ from plic_cli.formats.values import with_doubtful_alpha
 def open_raster(
     paths: Sequence[Path], kind: str, only: tuple[int, ...] = (), no_data: float | None = None
 ) -> Raster:
-    """A palette is never applied: on a map, its indices are the data."""
+    """Describe a file through GDAL. No palette is applied: a map's indices are its data."""
     with opened(paths, kind) as dataset:
         is_planar = kind != "JPEG 2000" and dataset.interleaving != Interleaving.pixel
         axes = "CYX" if is_planar else "YXC"

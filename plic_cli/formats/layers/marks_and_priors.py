@@ -19,12 +19,12 @@ from plic_cli.steering import as_marks, as_priors, check_class_count
 from plic_cli.types import Array, Window
 
 MARK_BYTES, PRIOR_BYTES = 4, 8
-"""For each pixel and plane: as decoded, and as laid over the image."""
+"""The memory for each pixel and plane, which is held both as decoded and as aligned."""
 FIRST_ONLY = "the marks have no time axis, and were taken for the first time point"
 
 
 def with_marks(scan: Scan, path: Path, names: Sequence[str] = ()) -> Scan:
-    """`names` number the shapes of a drawing whose classes have names."""
+    """The scan with its marks. A drawing's class names are numbered by their place in `names`."""
     name, frames = f"the marks {path.name}", scan.frames
     volumes = [(id(volume.raster), *volume.corner) for volume in map(whole_volume, frames)]
     with about(name), plain_errors():
@@ -37,7 +37,7 @@ def with_marks(scan: Scan, path: Path, names: Sequence[str] = ()) -> Scan:
         aligned = align_drawing(lambda frame: as_marks(draw(drawing, frame, names)), frames, name)
     else:
         aligned = align_mask(stored, frames, name, _marks)
-    # Unlike a mask, a stroke fits only the moment that it was painted on.
+    # Things move, so marks without a time axis apply only to the first time point.
     serves_one = len(stored) < len(set(volumes)) > 1
     laid = []
     for frame, own, volume in zip(frames, aligned, volumes, strict=True):
@@ -48,7 +48,7 @@ def with_marks(scan: Scan, path: Path, names: Sequence[str] = ()) -> Scan:
 
 
 def with_priors(scan: Scan, path: Path) -> Scan:
-    """The classes are the file's channels, its time points or, for a flat image, its slices."""
+    """The scan with its priors: the file's channels, time points or, for a 2-D image, slices."""
     name, is_flat = f"the priors {path.name}", len(whole_volume(scan.frames[0]).shape) == 2
     with about(name), plain_errors():
         stored = label_frames(path, ReadOptions(slices=is_flat))

@@ -17,7 +17,7 @@ from plic_cli.formats.scan import Frame
 from plic_cli.types import Array, Window
 
 DRAWING_BYTES = 5
-"""For each pixel: its shape's number, and whether it has one."""
+"""The memory of a drawing for each pixel: its shape's number, and whether it has one."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class AlignedMask:
     regridding: Regridding
     frame: Frame
     grid: Frame
-    """What the mask was fitted to: the frame, its volume, or one of its planes."""
+    """What the mask was aligned to: the frame, its volume, or one of its planes."""
     held_bytes: int
-    """What it takes to decode or to draw it, if that is done whole."""
+    """The memory to decode or draw the mask, if that has to be done whole."""
     note: str = ""
 
     def __call__(self, window: Window | None = None) -> Array:
@@ -67,7 +67,7 @@ def align_mask(
             )
         return Pixels(found[..., None])
 
-    # A 3-D mask is fitted to the volume that a slice comes from, and a flat one to each slice.
+    # A 3-D mask is aligned to the volume that a slice comes from, and a flat one to each slice.
     grids = [whole_volume(f) if len(masks[0].shape) == 3 else _plane(f) for f in frames]
     identities = [(id(grid.raster), *grid.corner) for grid in grids]
     numbers = {identity: number for number, identity in enumerate(dict.fromkeys(identities))}
@@ -77,7 +77,8 @@ def align_mask(
     for frame, grid, identity in zip(frames, grids, identities, strict=True):
         mask = masks[numbers[identity] % len(masks)]
         fit = _fit(mask, grid, name)
-        # A mask is often cropped or coarser. One of the image's very shape may have strayed.
+        # A cropped or coarser mask is normal. One that has the image's shape and still needs
+        # resampling may have wrong coordinates, so it gets a note.
         is_astray = isinstance(fit, Resampling) and sorted(mask.shape) == sorted(grid.shape)
         note = f"{name} has the image's shape but lies elsewhere, and was resampled" * is_astray
         held = 0 if _goes_by_windows(mask) else mask.memory - PROCESS_BYTES
@@ -88,7 +89,7 @@ def align_mask(
 def align_drawing(
     draw: Callable[[Frame], Array], frames: Sequence[Frame], name: str
 ) -> list[AlignedMask]:
-    """The same for a mask that has no grid, and is drawn once for all of an image's slices."""
+    """As `align_mask`, for a drawing. It is drawn once for all slices of a volume."""
     volumes = {frame.raster: whole_volume(frame) for frame in frames}
     drawn = lru_cache(maxsize=1)(draw)
 
@@ -112,7 +113,7 @@ def lay_over(values: Array, frame: Frame, image: Frame, name: str) -> Array:
 
 
 def turn_onto(frame: Frame, image: Frame, name: str) -> Turn:
-    """A slice's labels may serve any other slice too."""
+    """How to turn a frame onto an image's grid. For a slice, only the shape has to match."""
     return turn(frame, image, name, by_place=not _is_slice(image))
 
 
@@ -140,7 +141,7 @@ def _is_slice(frame: Frame) -> bool:
 
 
 def _fit(mask: Frame, grid: Frame, name: str) -> Regridding:
-    """One plane serves every slice, so if it has their shape, it need not lie where they do."""
+    """How a mask comes onto a grid. A plane that masks every slice need not lie where they do."""
     if _is_slice(grid):
         for by_place in (True, False):
             with suppress(ImageError):

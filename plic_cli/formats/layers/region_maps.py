@@ -16,7 +16,7 @@ from plic_cli.types import Array
 
 
 def read_regions(path: Path, scan: Scan) -> tuple[list[int], Iterator[Array]]:
-    """The file's values other than 0, and for each image a map of places in that list, from 1."""
+    """The file's non-zero values, and for each image a map that numbers them 1, 2, 3 and so on."""
     name = f"the region map {path.name}"
     if drawing := find_drawing(path):
         with about(name):

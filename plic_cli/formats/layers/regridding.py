@@ -18,7 +18,7 @@ OFF_GRID = 0.25
 PIECE_SIDES = {2: (512, 512), 3: (32, 128, 128)}
 """Resampling holds an index for each pixel of such a piece."""
 PROBES = 33
-"""Along each axis, to see whether two grids overlap."""
+"""How many points are tried along each axis, to see whether two grids overlap."""
 
 Read = Callable[[Window], Pixels]
 """Gives values of shape (*spatial, channels), and validity of the spatial shape."""
@@ -33,7 +33,7 @@ class Regridding(Protocol):
 
 @dataclass(frozen=True)
 class Turn:
-    """The same grid, stored in another way."""
+    """Regridding between two storings of the same grid, by swapping and flipping axes."""
 
     order: list[int]
     """The order in which to take the axes."""
@@ -61,7 +61,7 @@ class Turn:
 
 @dataclass(frozen=True)
 class Resampling:
-    """Another grid. Each pixel takes the nearest one's values, so no new ones arise at borders."""
+    """Regridding by nearest neighbour, so that no new label values arise at borders."""
 
     locate: Locate
     source: tuple[int, ...]
@@ -83,7 +83,7 @@ class Resampling:
         return result
 
     def overlaps(self) -> bool:
-        """Whether the box around the one grid, as the other has it, meets that."""
+        """Whether the target grid's bounding box, in the source's indices, meets the source."""
         probes = [np.linspace(0, size - 1, PROBES) for size in self.shape]
         places = zip(self.locate(list(np.ix_(*probes))), self.source, strict=True)
         return all((at >= -0.5).any() and (at < size - 0.5).any() for at, size in places)
@@ -101,7 +101,7 @@ class Resampling:
 
 
 def regridding(frame: Frame, onto: Frame, name: str) -> Regridding:
-    """Coordinates decide where both have them; otherwise the shape must fit."""
+    """How a frame comes onto another's grid: by coordinates if both have them, or else by shape."""
     ours, theirs = frame.placement, onto.placement
     if ours is None or theirs is None or not _are_comparable(ours, theirs):
         return turn(frame, onto, name)
@@ -120,7 +120,7 @@ def regridding(frame: Frame, onto: Frame, name: str) -> Regridding:
 
 
 def turn(frame: Frame, onto: Frame, name: str, by_place: bool = True) -> Turn:
-    """For a frame that must have the same grid."""
+    """As `regridding`, but raises ImageError where resampling would be needed."""
     ours, theirs = frame.placement, onto.placement
     if ours and theirs and by_place and sorted(frame.shape) == sorted(onto.shape):
         if _share_system(ours, theirs) and (
@@ -149,7 +149,7 @@ def _share_system(ours: Placement, theirs: Placement) -> bool:
 
 
 def _through_space(ours: Placement, theirs: Placement) -> Locate:
-    """Of a plane in a volume, each pixel stands for all those square above and below it."""
+    """Map indices within one coordinate system. A plane is extended along its normal."""
     inverse = np.linalg.pinv(ours.steps)
     rows = zip(
         (theirs.steps @ inverse).T.round(9), (theirs.origin - ours.origin) @ inverse, strict=True
@@ -169,7 +169,7 @@ def _through_space(ours: Placement, theirs: Placement) -> Locate:
 def _turn_in_space(
     ours: Placement, our_shape: tuple[int, ...], theirs: Placement, shape: tuple[int, ...]
 ) -> Turn | None:
-    """Converters flip and swap axes freely, and the same grid is still the same."""
+    """The swap and flip that make two grids coincide, if any does. Converters often apply one."""
     along = theirs.steps @ np.linalg.pinv(ours.steps)
     order = np.abs(along).argmax(1).tolist()
     if sorted(order) != list(range(len(our_shape))) or tuple(our_shape[i] for i in order) != shape:

@@ -40,7 +40,7 @@ def palette_file(image: Image, result: Segmentation) -> tuple[str, bytes]:
 
 
 def _colours(image: Image, means: Array) -> Array:
-    """A palette has 8 bits, so other values are stretched, by one factor where hues matter."""
+    """The means as 8-bit colours. Deeper values are stretched, all of RGB alike to keep hues."""
     if image.channels not in (1, 3):
         return to_display(means)
     low, high = (0, 255) if image.values.dtype == np.uint8 else (means.min(), means.max())

@@ -14,7 +14,7 @@ from plic_cli.types import Array, Window
 
 PIECE_BYTES = 1 << 25
 GZIP_FRAME = 31
-"""zlib's code for that header and checksum."""
+"""The `wbits` with which zlib writes gzip's header and checksum."""
 
 
 class Windowed(Protocol):
@@ -44,7 +44,7 @@ def slabs(array: Windowed, order: Sequence[int] | None = None, rows: int = 1) ->
 
 
 def write_gzipped(file: IO[bytes], head: bytes, pieces: Iterable[Array], size: int) -> None:
-    """One stream of the head and of so many bytes of values."""
+    """Write the head and the pieces as one gzip stream. `size` is the pieces' total bytes."""
     if size <= PIECE_BYTES:  # this encoder is faster, but takes all at once
         file.write(imagecodecs.gzip_encode(head + b"".join(p.data for p in pieces), level=1))
         return

@@ -22,7 +22,7 @@ from plic_cli.types import Array, Image, Segmentation
 ROI_VALUES = np.array([0, 255], np.uint8)
 """White inside, so that any viewer shows the region."""
 PREVIEW_SIDE = 4096
-"""Of an image that is too large for a PNG."""
+"""The longest side of the preview of an image that is too large for a PNG."""
 MEDICAL = ("NIfTI", "NRRD", "MetaImage", "MGH")
 
 
@@ -66,7 +66,7 @@ def result_files(
 
 
 def _first_if_alone(planes: Array, role: str) -> Array:
-    """A grey image stays one, with no axis of channels."""
+    """Drop the channel axis of a corrected image that has only one, so that it stays grey."""
     if role != "corrected" or planes.shape[0] > 1:
         return planes
     if isinstance(planes, np.ndarray):
@@ -75,7 +75,7 @@ def _first_if_alone(planes: Array, role: str) -> Array:
 
 
 def png_bytes(pixels: Array) -> bytes:
-    """Grey or RGB values of 8 or 16 bits as a PNG. Filters only slow flat regions down."""
+    """Grey or RGB values of 8 or 16 bits as a PNG. Row filters cost time, and save little here."""
     no_filter = imagecodecs.PNG.FILTER.NONE
     return bytes(imagecodecs.png_encode(np.ascontiguousarray(pixels), level=1, filter=no_filter))
 

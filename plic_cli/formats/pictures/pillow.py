@@ -59,7 +59,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
 
 def with_exif(raster: Raster, exif: bytes) -> Raster:
-    """Like a viewer, leave a photo as stored if its EXIF is broken."""
+    """Note the EXIF orientation. With broken EXIF, a photo stays as stored, as in viewers."""
     tags = Image.Exif()
     try:
         tags.load(exif)
@@ -78,7 +78,7 @@ def _open(path: Path) -> Iterator[Image.Image]:
 
 
 def _has_appended_mask(path: Path) -> bool:
-    """GDAL puts a mask after the picture, and then the picture's length."""
+    """Whether GDAL has appended a mask to a JPEG. It then ends with the picture's own length."""
     with path.open("rb") as file:
         size = file.seek(-4, os.SEEK_END)
         length = int.from_bytes(file.read(), "little")

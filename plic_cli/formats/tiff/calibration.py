@@ -35,7 +35,7 @@ class Description(NamedTuple):
 
 
 def describe(tiff: TiffFile, stacks: Sequence[Stack]) -> list[Description]:
-    """For each stack."""
+    """The pixel size and the channel names of each stack."""
     if not tiff.ome_metadata:
         labels = (tiff.imagej_metadata or {}).get("Labels", ())
         names = (

@@ -11,7 +11,7 @@ from plic_cli.formats.units import METRES, length_unit
 
 
 def with_microscope_tags(raster: Raster, tiff: TiffFile) -> Raster:
-    """For FEI (Thermo Fisher) and Zeiss. The tags of a picture that was resized since are void."""
+    """Apply the tags of FEI (Thermo Fisher) or Zeiss, unless the picture was resized since."""
     if tiff.is_fei:
         rows, columns, metres = _fei(tiff.fei_metadata or {}, tiff.pages.first.imagelength)
     elif tiff.is_sem:
@@ -34,7 +34,7 @@ def _fei(tags: dict[str, Any], height: int) -> tuple[int | None, int | None, lis
 
 
 def _zeiss(tags: dict[str, Any]) -> tuple[int | None, int | None, list[Any]]:
-    """The tag that is named "pixel size" is that of the screen, and not of the stored picture."""
+    """Rows, columns and pixel sides. Zeiss's "pixel size" tag is not used: it is the screen's."""
 
     def metres(key: str) -> float:
         _, length, unit = (*tags.get(key, ()), 0, 0, 0)[:3]

@@ -32,9 +32,9 @@ def set_members(path: Path) -> list[str]:
 
 
 def pixels_of(xml: str, stacks: Sequence[Stack]) -> list[ElementTree.Element]:
-    """For each stack, the description of the image of its name and extent.
+    """The Pixels element of each stack, matched by name and extent.
 
-    Counting would not do, since overviews and images without pixels are described too.
+    Their order would not do, since overviews and images without pixels are described too.
     """
     described: dict[tuple[str, int, int], list[ElementTree.Element]] = defaultdict(list)
     for image in ElementTree.fromstring(xml).iterfind("{*}Image"):

@@ -34,7 +34,8 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
         sizes = describe(tiff, stacks)
         if not _reaches_beyond(stacks, paths):
             return [_raster(*pair, paths, indices) for pair in zip(stacks, sizes, strict=True)]
-    # A change to a file that is no part of the source would go unnoticed.
+    # The file draws on others that are not part of the source. A change to those would go
+    # unnoticed, so only its own planes are read.
     with _open(paths[0], is_ome=False) as tiff:
         rasters = [_raster(s, sizes[0], paths, indices) for s in image_stacks(tiff, paths[0])]
         return [replace(raster, notes=(*raster.notes, ALONE)) for raster in rasters]
@@ -82,7 +83,7 @@ def _raster(stack: Stack, described: Description, paths: Sequence[Path], indices
 
         if (placed := open_raster(paths, "TIFF")).geo_tags:
             return placed
-    # tifffile flags the last of four planes as opacity, though they be an atlas's probabilities.
+    # tifffile flags the last of four planes as alpha, even if they are an atlas's probabilities.
     may_be_clear = "S" in page.axes and not (indices and page.dtype and page.dtype.kind == "f")
     if page.samplesperpixel > 1 and may_be_clear and (alpha := _alpha_sample(page)):
         raster = with_doubtful_alpha(raster, page.axes.index("S") - page.ndim, alpha)
@@ -93,7 +94,7 @@ def _raster(stack: Stack, described: Description, paths: Sequence[Path], indices
         raster = annotated(raster, paths, "TIFF")
     if raster.geo_tags:
         return replace(raster, format="GeoTIFF")
-    # The programs behind the dialects show pixels as stored.
+    # ImageJ and OME use a palette only for display, so it is applied in plain TIFF alone.
     has_palette = raster.format == "TIFF" and page.photometric == PHOTOMETRIC.PALETTE
     colours = page.colormap if has_palette and not indices else None
     return (
@@ -113,12 +114,12 @@ def _is_for_gdal(stack: Stack, paths: Sequence[Path]) -> bool:
 
 
 def _is_first_page(stack: Stack) -> bool:
-    """GDAL reads no other."""
+    """Whether the stack is just the file's first page, which is all that GDAL reads."""
     return stack.keyframe.index == 0 and stack.shape == stack.keyframe.shape
 
 
 def _in_colour(raster: Raster, colours: Array) -> Raster:
-    """Indices into an unordered palette mean nothing as numbers."""
+    """Apply a palette, since the indices of an unordered one mean nothing as numbers."""
     table = (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
 
     def decode(key: Key) -> Pixels:

@@ -28,7 +28,10 @@ def read_part(
 
 
 def _decode_segments(file: IO[bytes], page: Any, layout: TiffPage, key: Key, out: Array) -> None:
-    """Any page is (planar samples, depth, rows, columns, interleaved samples) to tifffile."""
+    """Fill `out` from the strips or tiles that it touches.
+
+    tifffile gives every page the axes (planar samples, depth, rows, columns, interleaved samples).
+    """
     by_letter = dict(zip(layout.axes, ranges_of(key, layout.shape), strict=True))
     wanted = [range(layout.shaped[0]), *(by_letter.get(axis, range(1)) for axis in "ZYX")]
     rows = layout.tilelength or layout.rowsperstrip

@@ -47,7 +47,7 @@ class Stack:
 
     @property
     def lazy_axes(self) -> tuple[int, ...]:
-        """Those, and a page's rows and columns, unless the array was reshaped to fit the pages."""
+        """The page axes, and rows and columns too unless the array was reshaped to fit pages."""
         outer, page = len(self.page_axes), self.keyframe
         if self.shape[outer:] != page.shape:
             return self.page_axes
@@ -85,7 +85,7 @@ class Stack:
         return self.path if tiff is self.opened else Path(tiff.filehandle.path)
 
     def check_complete(self) -> None:
-        """tifffile fills lost planes with zeros, and a cut JPEG strip is padded with grey."""
+        """Raise ImageError if pixels are missing. tifffile would fill them with zeros or grey."""
         if self.offset is not None:
             end = self.offset + math.prod(self.shape) * self.keyframe.nbytes // self.keyframe.size
             check_reaches(self.keyframe.parent, end)
@@ -136,7 +136,7 @@ def _stack(path: Path, tiff: TiffFile, group: list[TiffPageSeries]) -> Stack:
 
 
 def name_axes(stack: Stack) -> tuple[str, str, str]:
-    """A raster's letters for the axes, a note if they are a guess, and a doubt if there is none."""
+    """The axes' letters, a note if they are guessed, and the reason if they cannot be."""
     axes, shape = stack.axes, stack.shape
     note = ""
     if axes.endswith("QYX") and shape[-1] <= min(MOST_TRAILING_CHANNELS, min(shape[-3:-1]) // 4):

@@ -39,7 +39,7 @@ def check_reaches(tiff: TiffFile, end: int, what: str = "pixels") -> None:
 
 
 def _check_tags(page: TiffPage) -> None:
-    """A lost tag may be the one with the axes, the no-data value or the place."""
+    """Refuse a tag that is cut off: it may hold the axes, the no-data value or the place."""
     tiff, file = page.parent.tiff, page.parent.filehandle
     if file.closed or page.is_ndpi:
         return

@@ -73,7 +73,7 @@ def _write_map(
 
 
 def _tiles(array: Windowed, step: int) -> Iterator[Array]:
-    """Of every so many rows and columns."""
+    """The tiles of an overview that takes every `step`-th row and column."""
     sides = (*[1] * (len(array.shape) - 2), TILE * step, TILE * step * TILES_AT_ONCE)
     for *outer, rows, columns in Grid.over(array.shape, sides).blocks():
         run = array[(*outer, *(slice(at.start, at.stop, step) for at in (rows, columns)))]

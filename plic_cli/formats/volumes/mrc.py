@@ -52,7 +52,7 @@ def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
 
 
 def write_mrc(file: IO[bytes], array: Windowed, frame: Frame) -> None:
-    """Of a whole volume, with its cell and origin and none of the source's text."""
+    """Write a volume with the source's cell and origin, and none of its text."""
     mode = utils.mode_from_dtype(array.dtype)
     fields = {
         **{name: frame.raster.mrc_header[name] for name in (*GEOMETRY, *STARTS)},

@@ -25,7 +25,7 @@ SPATIAL_KINDS = ("domain", "space", "???", "none")
 TIME_KINDS = ("time", "list")
 """Slicer saves a sequence of volumes as a list."""
 TO_RAS = {"ras": (1, 1, 1), "las": (-1, 1, 1)}
-"""By a space's initials. ITK takes any other for LPS."""
+"""The signs that turn a space into RAS, by its initials. Like ITK, take any other for LPS."""
 
 
 def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
@@ -65,7 +65,7 @@ def data_names(path: Path) -> list[str]:
 
 
 def write_nrrd(file: IO[bytes], array: Windowed, frame: Frame) -> None:
-    """Of a volume in patient space. Unlike NIfTI, it may be sheared and still open in ITK."""
+    """Write a volume in patient space. Unlike NIfTI, it may be sheared and still open in ITK."""
 
     def vector(numbers: Array) -> str:
         return "({})".format(",".join(map(repr, (numbers * LPS_TO_RAS + 0).tolist())))
@@ -91,7 +91,7 @@ def _header(path: Path) -> tuple[dict[str, Any], int]:
 
 
 def _field(header: dict[str, Any], name: str, default: Any = 0) -> Any:
-    """Names may be written without their space."""
+    """A field of the header. "byte skip" may also be written "byteskip", and so on."""
     return header.get(name, header.get(name.replace(" ", ""), default))
 
 

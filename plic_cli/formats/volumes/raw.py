@@ -1,4 +1,4 @@
-"""Describe a file whose header is followed by one run of values, perhaps compressed."""
+"""Arrays whose values follow each other in a file after some header, perhaps compressed."""
 
 import bz2
 import gzip
@@ -20,7 +20,7 @@ from plic_cli.formats.raster import Key, Pixels, Raster, ranges_of, shape_of
 from plic_cli.types import Array
 
 CHEAP_GAP = 8192
-"""Reading so many bytes that are not wanted costs no more than another call."""
+"""Reading through a gap of this many bytes costs no more than another call to skip it."""
 LONGEST_READ = 1 << 24
 
 
@@ -50,7 +50,7 @@ class RawArray:
         return replace(self, offset=max(self.offset, self.path.stat().st_size - self.nbytes))
 
     def read(self, key: Key) -> Array:
-        """A compressed run can only be read whole."""
+        """Read part of the array. A compressed one can only be read whole."""
         turn = -1 if self.first_axis_fastest else 1
         with self.path.open("rb") as file:
             if not self.packing:
@@ -84,7 +84,7 @@ class RawArray:
 def raster_of(
     raw: RawArray, pixels: Callable[[Array], Pixels] = Pixels, **description: Any
 ) -> Raster:
-    """`pixels` turns stored values into what they stand for."""
+    """Describe a raw array as a raster. `pixels` turns stored values into what they stand for."""
     end, size = raw.offset + raw.nbytes, raw.path.stat().st_size
     if not raw.packing and size < end:
         raise damaged(description["format"], f"it has {size} bytes, and its voxels end at {end}")
@@ -140,7 +140,7 @@ def _is_one_read(wanted: Sequence[int], strides: Sequence[int], dtype: np.dtype[
 
 
 class _Inflater(io.RawIOBase):
-    """The standard library has a file for gzip's frame, and none for zlib's."""
+    """Reads a zlib stream as a file, which the standard library offers only for gzip."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._inflater = file, zlib.decompressobj(zlib.MAX_WBITS | 32)

@@ -77,7 +77,7 @@ def _bare(array: Any, path: Path) -> Raster:
 
 
 def _described(group: Any, ome: Any, path: Path) -> Raster:
-    """Of a pyramid, the full level."""
+    """The full-size level of an OME-Zarr image, with its axes and scale."""
     scales = ome["multiscales"][0]
     level = scales["datasets"][0]
     raster = _bare(_member(group, level["path"]), path)
@@ -111,7 +111,7 @@ def _described(group: Any, ome: Any, path: Path) -> Raster:
 
 
 def _letters(axes: list[dict[str, str]]) -> str:
-    """By name where that is the usual one, and otherwise by type. Space comes last."""
+    """The axes' letters: from their names if those are the usual ones, or else from their types."""
     names = "".join(axis["name"].upper() for axis in axes)
     if len(names) == len(axes) and set(names) <= set("TCZYX"):
         return names
