@@ -69,7 +69,9 @@ class Ledger:
         failure = self._store.commit(record, outcome.staged, self._force)
         self._store.drop_parts(source.name)
         return (
-            failure or take_in_edits(self._store, source.name, self._max_memory) or _lapses(record)
+            failure
+            or take_in_edits(self._store, source.name, self._max_memory)
+            or _failed_frames_message(record)
         )
 
     def failed(self, source: Source, attempt: Head, cause: str) -> str:
@@ -104,7 +106,7 @@ class Ledger:
                     os.utime(output)
 
 
-def _lapses(record: Record) -> str:
+def _failed_frames_message(record: Record) -> str:
     """A message on how many frames failed and why the first did; empty if none did."""
     failed = record.head.failed_frames
     for name, cause in failed.items():

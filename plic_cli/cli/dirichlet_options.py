@@ -11,7 +11,11 @@ dirichlet_options = together(
         type=click.Choice(FEATURES),
         help="What tells classes apart.  [default: intensity]",
     ),
-    click.option("--edges", type=EXISTING, help="An edge map, given as --mask is."),
+    click.option(
+        "--edges",
+        type=EXISTING,
+        help="Edges that no link crosses, as a file or folder like --mask.",
+    ),
     click.option("--bins", type=int, metavar="N", help="Histogram bins.  [default: 16 or 32]"),
     click.option(
         "--radius", type=int, metavar="N", help="A window's radius.  [default: 2; texture 12]"
@@ -48,7 +52,7 @@ dirichlet_options = together(
         "finish",
         is_flag=True,
         callback=lambda _context, _option, given: False if given else None,
-        help="Give the sampler's own result.",
+        help="Keep the sampler's labels, without refining them.",
     ),
     click.option("--preset", type=click.Choice(PRESETS), help="Run the method as first described."),
 )

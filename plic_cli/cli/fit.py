@@ -12,6 +12,7 @@ from plic_cli.cli.options import (
     input_options,
     is_typed,
     region_options,
+    roi_option,
     take_batch,
     take_settings,
     within_option,
@@ -35,7 +36,7 @@ from plic_cli.errors import UsageError
 )
 @class_options
 @steering_options
-@click.option("--roi", metavar="bright|dark|lung|body|3,4", help="The region for --within.")
+@roi_option("The region for --within")
 @region_options
 @within_option
 @input_options

@@ -90,7 +90,11 @@ input_options = together(
     click.option(
         "--exclude", multiple=True, metavar="GLOB", help="Skip matching files and folders."
     ),
-    click.option("--mask", type=EXISTING, help="One mask for all, or a folder with one for each."),
+    click.option(
+        "--mask",
+        type=EXISTING,
+        help="Use only pixels inside this mask, or a folder of masks named like the images.",
+    ),
     click.option(
         "--group",
         metavar="PATTERN",
@@ -109,7 +113,10 @@ worker_options = together(
     ),
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
     click.option(
-        "--timeout", type=float, metavar="SECONDS", help="Fail a source that takes longer."
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="Give up on a file or series that takes longer.",
     ),
     click.option(
         "--max-memory",
@@ -118,7 +125,7 @@ worker_options = together(
         help="For all workers, such as 4G.  [default: available]",
     ),
     flag("-q", "--quiet", help="Print failures only."),
-    flag("-v", "--verbose", help="Print a line for each source."),
+    flag("-v", "--verbose", help="Print a line for each file or series."),
 )
 
 record_options = together(
@@ -154,7 +161,7 @@ class_options = together(
         type=click.Choice(METHODS),
         default="plic",
         show_default=True,
-        help="How K is chosen.",
+        help="How to find the classes and their number.",
     ),
     flag("--stop-early", help="classic, mmic: stop at the first local maximum."),
     click.option(
@@ -191,6 +198,12 @@ level_options = together(
     ),
     click.option("--k", type=int, metavar="N", help="Use this many levels, without a choice."),
 )
+
+
+def roi_option(purpose: str) -> Callable[[Any], Any]:
+    help = f"{purpose}: bright, dark, lung, body, or classes by number (3,4) or name."
+    return click.option("--roi", metavar="REGION", help=help)
+
 
 region_options = together(
     click.option("--keep", type=int, metavar="N", help="Keep the region's N largest parts."),

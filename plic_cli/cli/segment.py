@@ -15,6 +15,7 @@ from plic_cli.cli.options import (
     model_option,
     out_option,
     region_options,
+    roi_option,
     take_batch,
     take_model,
     take_settings,
@@ -30,10 +31,8 @@ from plic_cli.cli.steering_options import settle_steering, steering_options
 @steering_options
 @click.option("--priors", type=EXISTING, help="An atlas: a plane of probabilities for each class.")
 @model_option
-@flag("--smooth", help="Open and close the label map.")
-@click.option(
-    "--roi", metavar="bright|dark|lung|body|3,4|NAME", help="Write this region of interest too."
-)
+@flag("--smooth", help="Remove specks from the labels, by opening and closing.")
+@roi_option("Also write a region of interest")
 @region_options
 @within_option
 @flag("--probabilities", help="Write each class's probability too.")
@@ -47,7 +46,7 @@ from plic_cli.cli.steering_options import settle_steering, steering_options
     help="Also write labels as TIFF, polygons or a DICOM SEG. May be repeated.",
 )
 @flag("--no-preview", help="Write no previews.")
-@flag("--report", help="Write OUT/report/index.html, which later runs keep current.")
+@flag("--report", help="Write a report to look through, OUT/report/index.html.")
 @batch_options
 @dirichlet_options
 def segment(

@@ -12,9 +12,13 @@ from plic_cli.settings import STEERING_DECIDES, STEERINGS
 
 steering_options = together(
     click.option(
-        "--marks", type=EXISTING, help="Learn the classes from example pixels, paired as masks are."
+        "--marks",
+        type=EXISTING,
+        help="Learn the classes from painted examples, as a file or folder like --mask.",
     ),
-    click.option("--means", type=LISTED, metavar="-100,40", help="One class near each level."),
+    click.option(
+        "--means", type=LISTED, metavar="-100,40", help="Find one class near each of these values."
+    ),
     click.option("--names", type=LISTED, metavar="clay,pore", help="Name the classes, in order."),
 )
 

@@ -14,6 +14,7 @@ from plic_cli.cli.options import (
     model_option,
     out_option,
     region_options,
+    roi_option,
     take_batch,
     take_levels,
     take_model,
@@ -41,9 +42,7 @@ from plic_cli.cli.options import (
     type=EXISTING,
     help="A label image, given as --mask is: each value but 0 is a region.",
 )
-@click.option(
-    "--roi", metavar="bright|dark|lung|body|3,4", help="Segment, and measure this region."
-)
+@roi_option("Segment, and measure only this region")
 @region_options
 @batch_options
 def texture(

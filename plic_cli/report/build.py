@@ -23,10 +23,10 @@ from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
 from plic_cli.report.measures import Spread
 from plic_cli.report.overview import Listing, overview_rows
+from plic_cli.report.page_task import REPORT, PageTask, text_pages
 from plic_cli.report.pages import shared_files
 from plic_cli.report.privacy import discreet, without_folders
 from plic_cli.report.staleness import CHANGED, PagePlan, plan_pages
-from plic_cli.report.task import REPORT, PageTask, text_pages
 
 PAGE_PIXELS = 500_000
 """Charts and text take about as long as drawing this many pixels."""

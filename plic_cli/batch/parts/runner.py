@@ -73,7 +73,7 @@ class _Parted:
 
     def __init__(self, runner: PartRunner, frame: Frame, part_pixels: int) -> None:
         self.shape, self.chunk, self.part_pixels = frame.shape, frame.chunk, part_pixels
-        self._runner, self._suffix, self._way = runner, frame.suffix, frame.suffix
+        self._runner, self._suffix, self._key = runner, frame.suffix, frame.suffix
         self._frame: Frame | None = frame
         self._is_x_first = frame.axes.startswith("X")
         # Remote data are read in whole planes, or each row would cost a request.
@@ -99,8 +99,9 @@ class _Parted:
         self, step: str, work: Callable[[Window], Arrays], parts: Sequence[Window]
     ) -> Sequence[Arrays]:
         runner, out = self._runner, self._runner.out
-        self._way = key_of(f"{self._way} {step} {self.part_pixels} {len(parts)}")
-        saved = SavedParts(runner.folder / self._way, len(parts), self._is_x_first)
+        # The key covers the earlier steps too, since this one works on their results.
+        self._key = key_of(f"{self._key} {step} {self.part_pixels} {len(parts)}")
+        saved = SavedParts(runner.folder / self._key, len(parts), self._is_x_first)
         with writing_to(out):
             os.makedirs(saved.folder, exist_ok=True)
             lacking = saved.lacking()
