@@ -21,11 +21,11 @@ VALLEY, TAIL = 3, 4.5
 """The margin that each gives for a dip of 1 in the log of the density."""
 CONTRAST = 0.17
 """Both are weighed by this power of the share of the image's variance that the cut explains."""
-FAINT = 0.04
-"""Of the range that most pixels lie in: a valley between levels this close counts half."""
+FAINT = 0.06
+"""Of the range that most pixels lie in: a valley or a tail between levels this close counts half."""
 LEAST_CONTRAST = 0.1
 """So that an empty valley parts any two classes that are clear of the noise, however faint."""
-BULK, FORCED_BULK = 2, 10
+BULK, FORCED_BULK = 1.7, 10
 """What that share itself adds: in the search, and when more classes are wanted than it found."""
 SMOOTHING = 0.14
 """Of the gap between the two sides: the half-width of the histogram's smoothing."""
@@ -33,8 +33,6 @@ DOUBT = 0.8
 """What the square root of a count of pixels may be off by, since neighbours are alike."""
 SPECK = 8
 """Fewer pixels than this are a flaw of the detector, not a class."""
-TAIL_FLATNESS = 0.03
-"""The least that a pixel in a tail counts for, since thin bone is all edge."""
 SUMMIT = 0.75
 """Of the best margin: the cuts beside it that reach this are averaged."""
 GRAINIER = 2.1
@@ -77,23 +75,21 @@ def _margins(
     ways = np.array([other.centre - group.centre for other in others]).reshape(-1, len(axis))
     cosines = ways @ axis / (np.linalg.norm(ways, axis=1) + 1e-30)
     open_ends = (cosines < _SAME_WAY).all(), (cosines > -_SAME_WAY).all()
-    along = group.level @ axis
-    in_tail = np.where(along > group.centre @ axis, *open_ends)
-    flat = group.flat + TAIL_FLATNESS * group.count * in_tail
-    cuts = Profile.of(along, group.count, flat, group.width, SMOOTHING, DOUBT)
+    cuts = Profile.of(group.level @ axis, group.count, group.flat, group.width, SMOOTHING, DOUBT)
 
     def clear_of(variance: float) -> Array:
         return np.asarray(cuts.gap**2 / (cuts.gap**2 + variance + 1e-60))
 
     # Far padding adds any amount of variance, but takes no contrast from the classes.
     usual = min(whole.denoised, whole.pixels * (3 * whole.spread) ** 2 + 1e-30)
+    visible = clear_of((FAINT * whole.spread) ** 2)
     contrast = np.maximum(
-        clear_of((FAINT * whole.spread) ** 2) * (cuts.flat_scatter / usual) ** CONTRAST,
+        visible * (cuts.flat_scatter / usual) ** CONTRAST,
         clear_of(group.noise) * LEAST_CONTRAST,
     )
     share, own_share = cuts.scatter / whole.raw, cuts.scatter / (group.scatter + 1e-30)
     valley = VALLEY * np.maximum(cuts.valley, 0) * contrast
-    tail = TAIL * np.maximum(cuts.dent, 0) * share**CONTRAST * own_share
+    tail = TAIL * np.maximum(cuts.dent, 0) * visible * share**CONTRAST * own_share
     bulk = (FORCED_BULK if forced else BULK) * share * np.exp(np.minimum(cuts.dent, 0))
     margins = valley + tail * np.where(cuts.lesser > 0, *open_ends) + bulk
     return margins * (forced or cuts.fewest >= SPECK), cuts.place
