@@ -156,7 +156,7 @@ def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator
     image = confined(image, settings, threads)[0]
     tidy = inputs.tidied(image)
     if not (inputs.is_scant(tidy) or inputs.is_constant(tidy)):
-        survey, lighting = _surveyed(tidy, settings.shading)
+        survey, lighting = _surveyed(tidy, settings.shading, threads)
         for model in default.alternatives(survey, settings):
             yield _finished(image, applying.own(tidy, model, lighting, settings, threads), settings)
 
@@ -191,10 +191,10 @@ def _segmented(
 
 
 def _surveyed(
-    image: Image | Vast, shading: str, model: Model | None = None
+    image: Image | Vast, shading: str, threads: int, model: Model | None = None
 ) -> tuple[Survey, Lighting]:
     """Return the pixels to fit or to score, evenly lit, and what was taken out of them."""
-    survey = Survey.of(image)
+    survey = Survey.of(image, threads=threads)
     lighting = Lighting.of(survey, shading, model.brightness if model else None)
     return survey.corrected(lighting.removed), lighting
 
@@ -210,7 +210,7 @@ def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentatio
         assert isinstance(image, Image)
         result = dispatch.partition(image, settings, threads)
     else:
-        survey, lighting = _surveyed(image, settings.shading)
+        survey, lighting = _surveyed(image, settings.shading, threads)
         result = applying.own(image, dispatch.fit(survey, settings), lighting, settings, threads)
     if result.k < (least := settings.ks[0]):
         note = f"only {result.k} of the {least} classes asked for could be filled"
@@ -222,7 +222,7 @@ def _as_steered(image: Image | Vast, settings: Settings, threads: int) -> Segmen
     """The classes keep a person's numbers, even those that get no pixel."""
     if inputs.is_constant(image):
         raise ImageError("the image is blank: it has only one value, so no classes can be fitted")
-    survey, lighting = _surveyed(image, settings.shading)
+    survey, lighting = _surveyed(image, settings.shading, threads)
     marked = examples(image, lambda: lighting) if "marks" in layers_of(image) else None
     model = taught.fit(survey, settings, [marked] if marked else [])
     return applying.shared(image, model, lighting, settings, threads)
@@ -243,11 +243,14 @@ def _with_model(
         raise ImageError(f"the priors have {priors.shape[-1]} classes, and the model {model.k}")
     if settings.phi is not None:
         model = replace(model, phi=settings.phi)
+    survey = None
     if not inputs.is_scant(tidy):
-        survey, lighting = _surveyed(tidy, model.shading, model)
+        survey, lighting = _surveyed(tidy, model.shading, threads, model)
         if foreign:
-            model = replace(model, table=applying.scored(survey, model), notes=())
+            applying.check_described(survey.image, model)
     result = applying.shared(tidy, model, lighting, settings, threads)
+    if survey and foreign:
+        result = replace(result, table=applying.scored(survey, result.labels, model), notes=())
     return _finished(image, result, settings, model.classes)
 
 

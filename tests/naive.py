@@ -50,14 +50,13 @@ def interior(valid, around):
     return valid & np.all([shifted(valid, offset) for offset in around], axis=0)
 
 
-def moments(values, labels, k, weights=None):
-    """Each class's weight, mean and maximum-likelihood covariance."""
-    weights = np.ones(labels.shape) if weights is None else weights
-    parts = [(values[labels == c], weights[labels == c]) for c in range(1, k + 1)]
+def moments(values, labels, k):
+    """Each class's count, mean and maximum-likelihood covariance."""
+    parts = [values[labels == c] for c in range(1, k + 1)]
     return (
-        np.array([w.sum() for _, w in parts]),
-        np.array([np.average(y, axis=0, weights=w) for y, w in parts]),
-        np.array([np.atleast_2d(np.cov(y.T, aweights=w, bias=True)) for y, w in parts]),
+        np.array([len(y) for y in parts]),
+        np.array([y.mean(axis=0) for y in parts]),
+        np.array([np.atleast_2d(np.cov(y.T, bias=True)) for y in parts]),
     )
 
 
@@ -147,3 +146,15 @@ def cut_length(below, above):
     """How many pairs along the axes have a pixel in each set."""
     steps = np.eye(below.ndim, dtype=int)
     return sum((below & shifted(above, o)).sum() for o in (*steps, *-steps))
+
+
+def squared_rise(values, valid, axes):
+    """The lesser of the steps into and out of a pixel, where both go the same way."""
+    total = np.zeros(valid.shape)
+    for pixel, axis in product(np.argwhere(valid), axes):
+        step = np.eye(valid.ndim, dtype=int)[axis]
+        before, here, after = (tuple(pixel + n * step) for n in (-1, 0, 1))
+        if 0 < pixel[axis] < valid.shape[axis] - 1 and valid[before] and valid[after]:
+            back, ahead = values[here] - values[before], values[after] - values[here]
+            total[here] += max(min(back @ back, ahead @ ahead, back @ ahead), 0)
+    return total

@@ -48,8 +48,8 @@ class Denoised:
         _grain(field.values, mass, runs, grid.steps[grid.weights > 0.5], noise)
         # Hot pixels and the corners of steep edges have a vast grain, which is not noise.
         some = noise[:: field.count >> 16 | 1]
-        if some.any():
-            np.minimum(noise, GRAIN_CAP * np.quantile(some[some > 0], 0.9), out=noise)
+        if len(some := np.sort(some[some > 0])):
+            np.minimum(noise, GRAIN_CAP * some[9 * len(some) // 10], out=noise)
         for lag in LAGS[1:]:
             for stride, stretch in zip(grid.strides, grid.stretch, strict=True):
                 blur_along(
@@ -65,7 +65,11 @@ class Denoised:
             steps, reach = grid.steps * uint64(lag), float32(TOLERANCE**2 / DECAY**done)
             _bilateral(values, mass, runs, steps, grid.weights**2, variance, reach, target)
             values, target = target, values
-        flatness = mass * variance / (variance + STEEPNESS**2 * roughness(field, values, 1))
+        flatness = roughness(field, values, 1)  # in place, since the arrays outgrow the cache
+        flatness *= STEEPNESS**2
+        flatness += variance
+        np.divide(variance, flatness, out=flatness)
+        flatness *= mass
         return cls(values, noise, flatness, float(least))
 
 
@@ -102,7 +106,7 @@ def _grain(values: Array, mass: Array, runs: Array, steps: Array, out: Array) ->
                     back = (values[c, before + x] - own) * mass[before + x]
                     squares[x] += (back + (values[c, after + x] - own) * mass[after + x]) ** 2
             for x in range(RUN):
-                least[x] = min(least[x], squares[x])
+                least[x] = np.minimum(least[x], squares[x])
         for x in range(RUN):
             out[at + x] = np.sqrt(least[x] if least[x] < _FAR else float32(0)) * mass[at + x]
 
@@ -123,10 +127,10 @@ def _clip_to_neighbours(values: Array, mass: Array, runs: Array, steps: Array, o
                 other = at + steps[n // 2] if n % 2 else at - steps[n // 2]
                 for x in range(RUN):
                     value, absent = values[c, other + x], _FAR * (float32(1) - mass[other + x])
-                    low[x] = min(low[x], max(lowest[x], value + absent))
-                    lowest[x] = min(lowest[x], value + absent)
-                    high[x] = max(high[x], min(highest[x], value - absent))
-                    highest[x] = max(highest[x], value - absent)
+                    low[x] = np.minimum(low[x], max(lowest[x], value + absent))
+                    lowest[x] = np.minimum(lowest[x], value + absent)
+                    high[x] = np.maximum(high[x], min(highest[x], value - absent))
+                    highest[x] = np.maximum(highest[x], value - absent)
             for x in range(RUN):
                 own = values[c, at + x]
                 out[c, at + x] = min(max(own, low[x]), high[x]) if low[x] <= high[x] else own

@@ -8,7 +8,8 @@ import numpy as np
 
 from plic_cli.engine import rows
 from plic_cli.engine.gaussians import Gaussians
-from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.lattice import RUN, Lattice
+from plic_cli.engine.picking import every_few
 from plic_cli.engine.rows import Classes
 from plic_cli.engine.scaling import Scaling
 from plic_cli.types import Array, Image
@@ -16,14 +17,13 @@ from plic_cli.types import Array, Image
 GREATEST_PULL = 40
 """Phi times the neighbours' total weight stops here: on unanimous labels it has no maximum."""
 TAIL = 2.5
-"""Deviations beyond which a density falls only exponentially, where a field has a blur."""
+"""Deviations beyond which a robust density falls only exponentially."""
 SLAB = 1 << 18
 """Values converted at a time, to keep wide copies small."""
 BLUR = 0.25
 """Of a slope's squared rise in one pixel: the least variance of any class there."""
 _THICK = 1.5  # times the least spacing, from which an axis no longer counts as in-plane
 _PHI_TOLERANCE = 1e-4
-NONE = np.zeros(0, np.float32)
 NO_PULL = np.zeros(0, np.uint64), np.zeros(0, np.float32)
 
 
@@ -35,8 +35,6 @@ class Field:
     values: Array
     valid: Array
     scaling: Scaling
-    blur: Array
-    """The least variance at each pixel when labelling by mean field; empty for none."""
 
     @classmethod
     def of(cls, image: Image, scaling: Scaling, lattice: Lattice) -> Self:
@@ -48,7 +46,7 @@ class Field:
             planes = scaling.apply(image.values[slab])
             where = True if image.valid is None else image.valid[slab]
             np.copyto(lattice.view(values)[:, slab], planes, where=where)
-        return cls(lattice, values, valid, scaling, NONE)
+        return cls(lattice, values, valid, scaling)
 
     @cached_property
     def runs(self) -> Array:
@@ -62,9 +60,14 @@ class Field:
     def mass(self) -> Array:
         return self.valid.astype(np.float32)
 
-    def only(self, pixels: Array) -> Self:
-        """Return the field with fewer pixels valid, to score those alone."""
-        return replace(self, valid=pixels)
+    def thinned(self, runs: int) -> Self:
+        """Return the field with only about so many runs valid, to score those alone."""
+        if len(self.runs) < 2 * runs:
+            return self
+        pixels = every_few(self.runs, runs).astype(int)[:, None] + np.arange(RUN)
+        valid = np.zeros_like(self.valid)
+        valid[pixels] = self.valid[pixels]
+        return replace(self, valid=valid)
 
     def pull(self, phi: float) -> tuple[Array, Array]:
         """Return the steps to the neighbours, and how hard each pulls."""
@@ -74,11 +77,11 @@ class Field:
 
     def sums(self, labels: Array, k: int) -> tuple[Array, Array]:
         """Return the origins and sums that `Gaussians.from_sums` reads."""
-        return tally(self.values, labels, k)[:2]
+        return tally(self.values, labels, k)
 
-    def gaussians(self, labels: Array, k: int, weights: Array = NONE) -> Gaussians:
+    def gaussians(self, labels: Array, k: int) -> Gaussians:
         """Return the classes' maximum-likelihood densities."""
-        return Gaussians.from_sums(*tally(self.values, labels, k, weights)[:2], self.scaling.step)
+        return Gaussians.from_sums(*self.sums(labels, k), self.scaling.step)
 
     def phi(
         self,
@@ -145,18 +148,26 @@ class Field:
         runs = self.runs if runs is None else runs
         return rows.icm_sweep(self.values, labels, runs, *self.pull(phi), classes, *sums)
 
-    def with_blur(self) -> Self:
-        """Let a pixel on a blurred edge stray from its class by the edge's rise in one pixel."""
-        blur, lattice = np.zeros(self.lattice.size, np.float32), self.lattice
-        strides = lattice.strides[lattice.stretch < _THICK].astype(np.uint64)
-        rows.ramps(self.values, self.valid, self.runs, strides, np.float32(BLUR), blur)
-        return replace(self, blur=blur)
-
     def log_densities(self, classes: Classes) -> Array:
-        """Return a plane for each class. Where the field has a blur, they have long tails too."""
+        """Return a plane for each class."""
         planes = np.empty((len(classes[0]), self.lattice.size), np.float32)
-        rows.log_densities(self.values, self.blur, TAIL, self.runs, classes, planes)
+        rows.log_densities(self.values, self.runs, classes, planes)
         return planes
+
+    def robust_log_densities(self, classes: Classes) -> Array:
+        """The same with long tails, and wider for a pixel on a blurred edge."""
+        planes = np.empty((len(classes[0]), self.lattice.size), np.float32)
+        strides = self.lattice.strides[self.lattice.stretch < _THICK].astype(np.uint64)
+        blur, tail = np.float32(BLUR), np.float32(TAIL)
+        rows.robust_log_densities(
+            self.values, self.valid, self.runs, strides, blur, tail, classes, planes
+        )
+        return planes
+
+    def softmax(self, densities: Array, out: Array) -> None:
+        """Turn log densities into each class's probability, with no regard to the neighbours."""
+        labels = np.zeros(self.lattice.size, np.uint16)
+        rows.mean_field_sweep(densities, self.mass, self.runs, *NO_PULL, densities, out, labels)
 
     def posteriors(self, labels: Array, classes: Classes, phi: float) -> Array:
         """Return each class's probability, given the pixel's value and its neighbours' labels."""
@@ -168,14 +179,11 @@ class Field:
         return planes
 
 
-def tally(
-    values: Array, labels: Array, k: int, weights: Array = NONE
-) -> tuple[Array, Array, Array]:
-    """Return each class's origin, its weighted sums about that, and its number of pixels."""
-    planes = len(values)
-    result = np.zeros((k, planes)), np.zeros((k, planes + 1, planes + 1)), np.zeros(k)
-    rows.class_sums(values, labels, weights, *result)
-    return result
+def tally(values: Array, labels: Array, k: int) -> tuple[Array, Array]:
+    """Return each class's origin, and its sums about that."""
+    origins, sums = np.zeros((k, len(values))), np.zeros((k, len(values) + 1, len(values) + 1))
+    rows.class_sums(values, labels, origins, sums)
+    return origins, sums
 
 
 def certain(labels: Array, k: int) -> Array:

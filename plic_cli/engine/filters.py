@@ -71,26 +71,42 @@ def add_nearness(
     """For each mean, add to its owner's plane (floor + squared distance) to the power of -4.
 
     The planes after the `first` few can raise that sum at most `cap` times. The whiteners are
-    lower triangular.
+    lower triangular, with three more columns of zeros.
     """
-    gaps = np.empty((len(planes), lattice.RUN), float32)
+    count = len(planes)
+    gaps = np.zeros((count + 3, lattice.RUN), float32)  # read four rows at a time
     along, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
     most = np.empty(lattice.RUN, float32)
     for at in runs:
         for j in range(len(means)):
             for x in range(RUN):
-                total[x] = floors[j]
-            for c in range(len(planes)):
-                mean, weight = means[j, c], whiteners[j, c, c]
+                total[x], along[x] = floors[j], 0
+            for c in range(count):
+                mean = means[j, c]
                 for x in range(RUN):
                     gaps[c, x] = planes[c, at + x] - mean
-                    along[x] = weight * gaps[c, x]
-                for d in range(c):
-                    weight = whiteners[j, c, d]
+            for c in range(count):
+                row, last = whiteners[j, c], c // 4 * 4
+                for d in range(0, last, 4):
+                    p, q, r, s = row[d], row[d + 1], row[d + 2], row[d + 3]
                     for x in range(RUN):
-                        along[x] += weight * gaps[d, x]
+                        along[x] += (
+                            p * gaps[d, x]
+                            + q * gaps[d + 1, x]
+                            + r * gaps[d + 2, x]
+                            + s * gaps[d + 3, x]
+                        )
+                d = last
+                p, q, r, s = row[d], row[d + 1], row[d + 2], row[d + 3]
                 for x in range(RUN):
-                    total[x] += along[x] * along[x]
+                    z = (
+                        along[x]
+                        + p * gaps[d, x]
+                        + q * gaps[d + 1, x]
+                        + r * gaps[d + 2, x]
+                        + s * gaps[d + 3, x]
+                    )
+                    total[x], along[x] = total[x] + z * z, 0
                 if c == first - 1:
                     for x in range(RUN):
                         most[x] = min(cap * total[x], _FAR)

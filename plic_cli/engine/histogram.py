@@ -4,13 +4,15 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy import float32, int32, int64
+from numpy import float32, int32, int64, uint64
 
+from plic_cli.engine import lattice
 from plic_cli.engine.denoising import Denoised
 from plic_cli.engine.field import Field
 from plic_cli.engine.jit import helper, kernel
 from plic_cli.types import Array
 
+RUN = uint64(lattice.RUN)
 PLACES = 128
 """The cuts that are tried along a line."""
 _ONE = 127 << 23  # the bits of 1.0. Those of a larger float rise like its logarithm
@@ -23,21 +25,21 @@ _FARTHEST = 30  # deviations from the mean: what lies beyond shares the end of t
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
-    """The occupied bins. All but `count` and `flat` are means over a bin's pixels."""
+    """Some occupied bins. All but `bins`, `count` and `flat` are means over a bin's pixels."""
 
+    bins: Array
+    """Their numbers, from 0."""
     count: Array
     flat: Array
     """The sum of the pixels' flatness: a count of those that lie inside a class."""
     width: Array
     """Of the bin itself."""
-    grain: Array
-    """The log of the noise. For grey images the bins tell it apart; for colour it is 0."""
+    log_noise: Array
+    """For grey images, whose bins tell noisy pixels from quiet ones. For colour it is 0."""
     residual: Array
     """The square of what denoising took away."""
     level: Array
-    """Shape (bins, planes)."""
-    least_noise: float = 0
-    """What rounding to whole levels may pass for."""
+    """Shape (planes, bins)."""
 
     @classmethod
     def of(cls, field: Field, denoised: Denoised) -> tuple[Self, Array]:
@@ -49,16 +51,38 @@ class Histogram:
             denoised.values,
             denoised.noise,
             denoised.flatness,
+            field.runs,
             float32(denoised.least_noise),
             np.zeros(field.count + field.count // 4 + 1, int32),
             np.empty(field.count + 1, int64),
             sums,
             bins,
         )
-        count, flat, *rest = sums[:used].T.copy()
-        width, grain, residual, *level = rest / count
-        level = np.stack(level, 1)
-        return cls(count, flat, width, grain, residual, level, denoised.least_noise), bins
+        columns = sums[:used].T.copy()
+        columns[3:] /= columns[0]
+        (count, flat, width, log_noise, residual), level = columns[:5], columns[5:]
+        width *= 1 + np.abs(level[:_KEYED_PLANES]).max(axis=0)
+        return cls(np.arange(used), count, flat, width, log_noise, residual, level), bins
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return (
+            self.bins,
+            self.count,
+            self.flat,
+            self.width,
+            self.log_noise,
+            self.residual,
+            self.level,
+        )
+
+    def __getitem__(self, chosen: Array) -> Self:
+        which = np.flatnonzero(chosen)
+        return type(self)(*(array.take(which, axis=-1) for array in self.arrays))
+
+    def __add__(self, other: Self) -> Self:
+        pairs = zip(self.arrays, other.arrays, strict=True)
+        return type(self)(*(np.concatenate(pair, axis=-1) for pair in pairs))
 
 
 class Profile(NamedTuple):
@@ -94,10 +118,10 @@ class Profile(NamedTuple):
 
 
 @helper
-def _logarithmic(value: float32) -> int64:
+def _logarithmic(value: float32) -> int32:
     """Return an integer that follows a value closely near 0, and its logarithm far away."""
-    size = int64(float32(float32(1) + abs(value)).view(int32)) - _ONE
-    return size if value >= 0 else -size
+    size = int32(float32(float32(1) + abs(value)).view(int32) - int32(_ONE))
+    return size if value >= 0 else int32(-size)
 
 
 @kernel
@@ -106,6 +130,7 @@ def _tally(
     values: Array,
     noise: Array,
     flatness: Array,
+    runs: Array,
     least_noise: float32,
     table: Array,
     keys: Array,
@@ -116,35 +141,41 @@ def _tally(
 
     Grey bins are about a tenth of the local noise wide, so they resolve dim and bright alike.
     """
-    planes, used, slots = len(values), 0, np.uint64(len(table))
-    for i in range(np.uint64(len(bins))):
-        flat = flatness[i]
-        if flat <= 0:
-            continue
-        grain, shift, key, size = 0.0, int64(_COLOUR_BIN), int64(0), float32(0)
-        if planes == 1:
-            bits = int64(float32(noise[i] + least_noise / 4).view(int32))
-            grain, key = (bits - _ONE) * (np.log(2) / (1 << 23)), bits >> 21
-            shift = max((bits >> 23) - 127 + 23 - 3, int64(_FINEST))
+    planes, used, slots = len(values), 0, uint64(len(table))
+    key, shift = np.empty(lattice.RUN, int64), np.empty(lattice.RUN, int32)
+    noise_bits, residual = np.empty(lattice.RUN, int32), np.empty(lattice.RUN, float32)
+    for at in runs:
+        for x in range(RUN):
+            bits = float32(noise[at + x] + least_noise * float32(0.25)).view(int32)
+            noise_bits[x] = bits if planes == 1 else _ONE
+            shift[x] = max((bits >> 23) - 127 + 23 - 3, _FINEST) if planes == 1 else _COLOUR_BIN
+            key[x], residual[x] = noise_bits[x] >> 21, 0
         for c in range(min(planes, _KEYED_PLANES)):
-            key = (key << 20) + ((_logarithmic(values[c, i]) + (int64(1) << shift - 1)) >> shift)
-            size = max(size, abs(values[c, i]))
-        slot = (np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * slots
-        slot >>= np.uint64(32)
-        while table[slot] and keys[table[slot]] != key:
-            slot = (slot + np.uint64(1)) % slots
-        if not table[slot]:
-            used += 1
-            table[slot], keys[used] = used, key
-        bins[i] = table[slot]
-        row = np.uint64(bins[i] - 1)
-        sums[row, 0] += 1
-        sums[row, 1] += flat
-        sums[row, 2] += (1 + size) * (int64(1) << shift) / (1 << 23)
-        sums[row, 3] += grain
+            for x in range(RUN):
+                place = int32(_logarithmic(values[c, at + x]) + int32(int32(1) << shift[x] - 1))
+                key[x] = (key[x] << 20) + int32(place >> shift[x])
         for c in range(planes):
-            sums[row, 4] += min(abs(raw[c, i] - values[c, i]), HOT * (noise[i] + least_noise)) ** 2
-            sums[row, 5 + c] += values[c, i]
+            for x in range(RUN):
+                most = float32(HOT) * (noise[at + x] + least_noise)
+                residual[x] += min(abs(raw[c, at + x] - values[c, at + x]), most) ** 2
+        for x in range(RUN):
+            if flatness[at + x] <= 0:
+                continue
+            slot = (uint64(key[x]) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) * slots >> uint64(32)
+            while table[slot] and keys[uint64(table[slot])] != key[x]:
+                slot = (slot + uint64(1)) % slots
+            if not table[slot]:
+                sums[used, 2] = (1 << shift[x]) / (1 << 23)
+                used += 1
+                table[slot], keys[used] = used, key[x]
+            bins[at + x], row = table[slot], uint64(table[slot] - 1)
+            sums[row, 0] += 1
+            sums[row, 1] += flatness[at + x]
+            sums[row, 3] += (noise_bits[x] - _ONE) * (np.log(2) / (1 << 23))
+            sums[row, 4] += residual[x]
+            sums[row, 5] += values[0, at + x]
+            for c in range(1, planes):
+                sums[row, 5 + c] += values[c, at + x]
     return used
 
 
@@ -198,12 +229,12 @@ def _profile(
         a, b = part[3] / f, (whole[3] - part[3]) / g
         least = 0.75 * (f / part[4] + g / (whole[4] - part[4]))  # a bin and a half
         span = min(max(np.sqrt((smoothing * (b - a)) ** 2 + least**2), 1.5), PLACES - 2.0)
-        near = np.uint64(span)
+        near = uint64(span)
         rest, left, right = span - near, 0.0, 0.0
-        for j in range(np.uint64(PLACES)):
-            up, down, one = np.uint64(PLACES) + j + near, np.uint64(PLACES) + j - near, np.uint64(1)
+        for j in range(uint64(PLACES)):
+            up, down, one = uint64(PLACES) + j + near, uint64(PLACES) + j - near, uint64(1)
             inner, outer = ramp[up] + ramp[down], ramp[up + one] + ramp[down - one]
-            bend = (1 - rest) * inner + rest * outer - 2 * ramp[np.uint64(PLACES) + j]
+            bend = (1 - rest) * inner + rest * outer - 2 * ramp[uint64(PLACES) + j]
             root[j] = np.sqrt(max(bend / span, 0.0))
         for j in range(cut + 1):
             left = max(left, root[j])

@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import NO_PULL, NONE, Field
+from plic_cli.engine.field import NO_PULL, Field
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.lattice import RUN
+from plic_cli.engine.picking import every_few
 from plic_cli.types import Array
 
 _GREY_BINS = 256  # of equal width, and as many of equal count, when there are more levels than that
@@ -34,8 +35,7 @@ class Points:
         if len(field.values) == 1:
             values, mass = _histogram(field.values[0][field.valid])
         else:
-            stride = field.count // colours | 1
-            pixels = field.values[:, np.flatnonzero(field.valid)[::stride]]
+            pixels = field.values[:, every_few(np.flatnonzero(field.valid), colours)]
             pixels = pixels[:, np.lexsort(pixels[::-1])]  # several times as fast as np.unique
             firsts = np.flatnonzero(np.append(True, np.diff(pixels).any(axis=0)))
             values, mass = pixels[:, firsts], np.diff(firsts, append=pixels.shape[1])
@@ -65,7 +65,7 @@ def climb(points: Points, mixture: Gaussians) -> Iterator[tuple[float, Gaussians
     runs = np.arange(0, len(points.mass), RUN, dtype=np.uint64)
     total, last = float(points.mass.sum()), -np.inf
     while True:
-        rows.log_densities(points.values, NONE, 0.0, runs, mixture.mixture, beliefs)
+        rows.log_densities(points.values, runs, mixture.mixture, beliefs)
         evidence, _ = rows.mean_field_sweep(
             beliefs, points.mass, runs, *NO_PULL, beliefs, beliefs, labels
         )

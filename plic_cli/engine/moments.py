@@ -3,7 +3,7 @@
 import numpy as np
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import NONE, SLAB
+from plic_cli.engine.field import SLAB
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.types import Array
 
@@ -27,7 +27,6 @@ def channel_moments(values: Array, labels: Array, k: int) -> tuple[Array, Array,
 def _moments(values: Array, labels: Array, k: int, unit: float) -> tuple[Array, Array, Array]:
     channels = values.shape[-1]
     origins, sums = np.zeros((channels, k, 1)), np.zeros((channels, k, 2, 2))
-    sizes = np.zeros((channels, k))
     exact = np.result_type(values.dtype, np.float32)
     depth = max(1, SLAB // values[0].size)
     for start in range(0, len(values), depth):
@@ -36,7 +35,7 @@ def _moments(values: Array, labels: Array, k: int, unit: float) -> tuple[Array, 
         if unit != 1:
             planes = planes / np.float64(unit)
         for c in range(channels):
-            rows.class_sums(planes[c : c + 1], part, NONE, origins[c], sums[c], sizes[c])
+            rows.class_sums(planes[c : c + 1], part, origins[c], sums[c])
     fits = [Gaussians.from_sums(*pair, np.ones(1)) for pair in zip(origins, sums, strict=True)]
     variances = np.hstack([fit.covariances[:, 0] for fit in fits]).clip(0)
-    return sizes[0], np.hstack([fit.means for fit in fits]) * unit, np.sqrt(variances) * unit
+    return fits[0].counts, np.hstack([fit.means for fit in fits]) * unit, np.sqrt(variances) * unit

@@ -72,7 +72,7 @@ def _quantise(densities: Array, runs: Array, most: float32, out: Array) -> None:
             top[x] = densities[0, at + x]
         for k in range(1, len(out)):
             for x in range(RUN):
-                top[x] = max(top[x], densities[k, at + x])
+                top[x] = np.maximum(top[x], densities[k, at + x])
         for k in range(len(out)):
             for x in range(RUN):
                 behind = max(densities[k, at + x] - top[x], -most)

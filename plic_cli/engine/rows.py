@@ -4,7 +4,8 @@
 the runs start, and `steps` and `pulls` give the neighbours and their weight times phi. `classes`
 holds means, whitening matrices and the logs of the densities' peaks.
 
-Indices are unsigned, because the test for a negative one keeps a loop from vectorising.
+Indices are unsigned, because the test for a negative one keeps a loop from vectorising. A running
+maximum uses `np.maximum`, because `max` becomes a masked store, which is six times slower.
 """
 
 import numpy as np
@@ -35,8 +36,8 @@ def _exp(x: float32) -> float32:
 def _log(x: float32) -> float32:
     """Return log(x) for x > 0 to single precision, from x = m 2^e with m near 1."""
     bits = float32(x).view(int32)
-    twos = int32((bits - int32(0x3F3504F3)) >> int32(23))
-    m = int32(bits - (twos << int32(23))).view(float32)
+    twos = int32(int32(bits - int32(0x3F3504F3)) >> int32(23))
+    m = int32(bits - int32(twos << int32(23))).view(float32)
     t = (m - float32(1)) / (m + float32(1))
     s = t * t
     series = float32(2) + s * (float32(2 / 3) + s * (float32(2 / 5) + s * float32(2 / 7)))
@@ -90,7 +91,7 @@ def _best(score: Array, top: Array, best: Array) -> None:
             held, rival = top[x], score[k, x]
             # A store on one branch only would not vectorise, and labels rise with k.
             best[x] = max(best[x], label if rival > held else uint16(0))
-            top[x] = max(held, rival)
+            top[x] = np.maximum(held, rival)
 
 
 @helper
@@ -118,15 +119,20 @@ def _add_pixel(values: Array, i: uint64, weight: float, origin: Array, sums: Arr
 
 
 @kernel
-def class_sums(
-    values: Array, labels: Array, weights: Array, origins: Array, sums: Array, sizes: Array
-) -> None:
-    """Add weighted pixels to their classes' sums, as `_add_pixel` does, and count them in `sizes`.
+def take_logs(planes: Array, floor: float32, scale: float32) -> None:
+    """Replace each x by scale log(max(x, floor)), several times as fast as numpy does."""
+    for c in range(len(planes)):
+        for i in range(uint64(planes.shape[1])):
+            planes[c, i] = scale * _log(max(planes[c, i], floor))
+
+
+@kernel
+def class_sums(values: Array, labels: Array, origins: Array, sums: Array) -> None:
+    """Add the pixels to their classes' sums, as `_add_pixel` does.
 
     A class's origin is its first pixel, so that a class of one value has no spread at all.
     """
     channels = len(values)
-    share, term = np.empty(lattice.RUN), np.empty(lattice.RUN)
     for start in range(0, len(labels), lattice.RUN):
         at, length = uint64(start), uint64(min(lattice.RUN, len(labels) - start))
         for k in range(len(sums)):
@@ -135,88 +141,99 @@ def class_sums(
                 found = uint16(found + uint16(labels[at + x] == label))
             if found == 0:
                 continue
-            if sizes[k] == 0:
+            if sums[k, channels, channels] == 0:
                 first = start
                 while labels[first] != label:
                     first += 1
                 for c in range(channels):
                     origins[k, c] = values[c, first]
-            sizes[k] += found
-            total = 0.0
-            for x in range(length):
-                weight = weights[at + x] if len(weights) else float32(1)
-                share[x] = weight if labels[at + x] == label else float32(0)
-                total += share[x]
-            sums[k, channels, channels] += total
+            sums[k, channels, channels] += found
             for c in range(channels):
                 origin, total, square = origins[k, c], 0.0, 0.0
                 for x in range(length):
                     gap = values[c, at + x] - origin
-                    gap = gap if share[x] else 0.0  # an invalid pixel may hold NaN
-                    term[x] = share[x] * gap
-                    total += term[x]
-                    square += term[x] * gap
+                    gap = gap if labels[at + x] == label else 0.0  # other pixels may hold NaN
+                    total += gap
+                    square += gap * gap
                 sums[k, channels, c] += total
                 sums[k, c, c] += square
                 for d in range(c):
-                    origin, total = origins[k, d], 0.0
+                    other, total = origins[k, d], 0.0
                     for x in range(length):
-                        total += term[x] * (values[d, at + x] - origin)
+                        product = (values[c, at + x] - origin) * (values[d, at + x] - other)
+                        total += product if labels[at + x] == label else 0.0
                     sums[k, c, d] += total
 
 
 @kernel
-def ramps(
-    values: Array, valid: Array, runs: Array, strides: Array, share: float32, out: Array
-) -> None:
-    """Add up, over the axes, a share of each pixel's squared rise where it lies on a steady slope.
-
-    That holds on a blurred edge, but not at a sharp one or on a thin line.
-    """
-    back, ahead = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
-    both = np.empty(lattice.RUN, float32)
-    for at in runs:
-        for stride in strides:
-            before, after = at - stride, at + stride
-            for x in range(RUN):
-                back[x] = ahead[x] = both[x] = 0
-            for c in range(len(values)):
-                for x in range(RUN):
-                    value = values[c, at + x]
-                    rise, next_rise = value - values[c, before + x], values[c, after + x] - value
-                    back[x] += rise * rise
-                    ahead[x] += next_rise * next_rise
-                    both[x] += rise * next_rise
-            for x in range(RUN):
-                steady = max(min(back[x], ahead[x], both[x]), float32(0))
-                out[at + x] += (
-                    share * steady if valid[before + x] & valid[after + x] else float32(0)
-                )
-
-
-@kernel
-def log_densities(
-    values: Array, blur: Array, tail: float, runs: Array, classes: Classes, out: Array
-) -> None:
-    """Give each class a plane of log densities.
-
-    Unless `blur` is empty, it is the least variance, and beyond `tail` deviations the densities
-    fall only exponentially (Huber's tails).
-    """
-    means, whiteners, peaks = classes
-    z, half, bound = np.empty(lattice.RUN, float32), float32(0.5), float32(tail)
-    score = np.empty((len(out), lattice.RUN), float32)
-    narrowing, log_blur = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+def log_densities(values: Array, runs: Array, classes: Classes, out: Array) -> None:
+    """Give each class a plane of its normal log density."""
+    z, score = np.empty(lattice.RUN, float32), np.empty((len(out), lattice.RUN), float32)
     for at in runs:
         for k in range(len(out)):
             for x in range(RUN):
-                score[k, x] = peaks[k] if len(blur) else float32(0)
-        if len(blur) == 0:
-            _add_log_densities(values, at, classes, score, z)
-        for x in range(RUN if len(blur) else uint64(0)):
-            least = blur[at + x] + float32(1e-30)
-            narrowing[x], log_blur[x] = float32(1) / np.sqrt(least), _log(least)
-        for k in range(len(out) if len(blur) else 0):
+                score[k, x] = 0
+        _add_log_densities(values, at, classes, score, z)
+        for k in range(len(out)):
+            for x in range(RUN):
+                out[k, at + x] = score[k, x]
+
+
+@helper
+def _add_rise(
+    values: Array, valid: Array, at: uint64, stride: uint64, spare: Array, out: Array
+) -> None:
+    """Add each pixel's squared rise along an axis, if it lies on a steady slope.
+
+    That holds on a blurred edge, but not at a sharp one or on a thin line.
+    """
+    before, after, last = at - stride, at + stride, len(values) - 1
+    for c in range(last):  # the last channel is added on the way out, so grey takes one loop
+        for x in range(RUN):
+            value = values[c, at + x]
+            back, ahead = value - values[c, before + x], values[c, after + x] - value
+            spare[0, x] = back * back + (spare[0, x] if c else float32(0))
+            spare[1, x] = ahead * ahead + (spare[1, x] if c else float32(0))
+            spare[2, x] = back * ahead + (spare[2, x] if c else float32(0))
+    for x in range(RUN):
+        value = values[last, at + x]
+        back, ahead = value - values[last, before + x], values[last, after + x] - value
+        steady = min(
+            back * back + spare[0, x], ahead * ahead + spare[1, x], back * ahead + spare[2, x]
+        )
+        out[x] += max(steady, float32(0)) * float32(valid[before + x] & valid[after + x])
+
+
+@kernel
+def robust_log_densities(
+    values: Array,
+    valid: Array,
+    runs: Array,
+    strides: Array,
+    blur: float32,
+    tail: float32,
+    classes: Classes,
+    out: Array,
+) -> None:
+    """As `log_densities`, but beyond `tail` deviations they fall only exponentially (Huber's).
+
+    On a slope, each variance is at least `blur` times the squared rise along the `strides`.
+    """
+    means, whiteners, peaks = classes
+    z, rise = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    narrowing, log_least = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    spare, half = np.zeros((3, lattice.RUN), float32), float32(0.5)
+    for at in runs:
+        for x in range(RUN):
+            rise[x] = 0
+        for stride in strides:
+            _add_rise(values, valid, at, stride, spare, rise)
+        for x in range(RUN):
+            least = blur * rise[x] + float32(1e-30)
+            narrowing[x], log_least[x] = float32(1) / np.sqrt(least), _log(least)
+        for k in range(len(out)):
+            for x in range(RUN):
+                out[k, at + x] = peaks[k]
             for row in range(len(values)):
                 _whiten(values, at, means[k], whiteners[k, row], z)
                 precision = float32(0)
@@ -225,13 +242,11 @@ def log_densities(
                 deviation, log_precision = float32(1) / np.sqrt(precision), _log(precision)
                 for x in range(RUN):
                     distance = abs(z[x]) * min(deviation * narrowing[x], float32(1))
-                    bend, widening = min(distance, bound), log_precision + log_blur[x]
-                    score[k, x] -= bend * (distance - half * bend) + half * max(
-                        widening, float32(0)
+                    bend, widening = (
+                        min(distance, tail),
+                        max(log_precision + log_least[x], float32(0)),
                     )
-        for k in range(len(out)):
-            for x in range(RUN):
-                out[k, at + x] = score[k, x]
+                    out[k, at + x] -= bend * (distance - half * bend) + half * widening
 
 
 @kernel

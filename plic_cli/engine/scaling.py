@@ -98,7 +98,7 @@ def spread_sample(image: Image, size: int = _SAMPLE) -> Array:
     stride = count // size | 1  # an odd stride seldom keeps to the same columns
     if image.valid is None:
         return pixels[::stride]
-    sample = pixels[::stride][image.valid.ravel()[::stride]]
+    sample = pixels[::stride].compress(image.valid.ravel()[::stride], axis=0)
     return np.asarray(sample if len(sample) >= count // stride // 2 else image.values[image.valid])
 
 
@@ -107,7 +107,7 @@ def _levels(values: Array) -> Array:
     if values.dtype.kind in "iu" and values.itemsize <= 2:
         least = int(values.min())
         return np.flatnonzero(np.bincount(values.ravel().astype(np.intp) - least)) + float(least)
-    return np.unique(values.astype(float))
+    return np.unique(values).astype(float)
 
 
 def _valid_values(image: Image, channel: int) -> Array:

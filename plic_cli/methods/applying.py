@@ -31,7 +31,7 @@ def shared(
 ) -> Segmentation:
     """Label an image with classes that keep their numbers, whether it has them or not."""
     labels, planes = labelling.label(image, model, lighting, settings.probabilities, threads)
-    classes = summarise(image, labels, model.k)
+    classes = summarise(image, labels, model.k, threads)
     if model.labels[-1] > model.k:
         classes = numbered(classes, model.labels)
         labels = looked_up(
@@ -76,15 +76,15 @@ def _weaker(model: Model) -> Iterator[Model]:
     yield replace(model, phi=0, gaussians=alike, robust=False)
 
 
-def scored(survey: Survey, model: Model) -> tuple[Score, ...]:
-    """Score a model on an image that it was not fitted to, or refuse the image with the cause."""
-    part = Survey.of(survey.image, scoring.SCORED_PIXELS).image
-    _check_described(part, model)
+def scored(survey: Survey, labels: Array, model: Model) -> tuple[Score, ...]:
+    """Score the labels that a model gave to an image that it was not fitted to."""
     if model.looks:  # the criteria are for one normal density in each class
         return model.table
-    field = Field.of(part, model.scaling, Lattice(part.shape, part.spacing, model.neighbours))
-    labels = labelling.relax(field, model)[0]
-    row = scoring.score(field, labels, field.valid, model.gaussians, model.phi)
+    image = survey.image
+    lattice = Lattice(image.shape, image.spacing, model.neighbours)
+    field = scoring.scored_part(Field.of(image, model.scaling, lattice), model.k)
+    flat = lattice.flatten(survey.gather(labels), np.uint16)
+    row = scoring.score(field, flat, field.valid, model.gaussians, model.phi)
     return scoring.conclude([replace(row, mmic=scoring.mmic(field, model.gaussians))], model.k)
 
 
@@ -114,7 +114,8 @@ def _ones_in(image: Vast, part: Window) -> Arrays:
     return {"labels": _ones(image.crop(part))}
 
 
-def _check_described(image: Image, model: Model) -> None:
+def check_described(image: Image, model: Model) -> None:
+    """Refuse an image that the model does not describe, with the cause."""
     pixels = spread_sample(image, 1 << 12).astype(float)
     present = [each for each in model.classes if each.pixels]
     means, deviations = (np.array([getattr(c, name) for c in present]) for name in ("mean", "sd"))

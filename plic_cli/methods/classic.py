@@ -7,6 +7,7 @@ import numpy as np
 from plic_cli.engine import mixture
 from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.picking import every_few
 from plic_cli.engine.rows import Classes
 from plic_cli.engine.scaling import Scaling
 from plic_cli.methods import scoring
@@ -148,8 +149,7 @@ def _iterate_modes(
 ) -> tuple[bool, float]:
     """Besag's ICM: estimate the classes and phi, sweep, and repeat until no label changes."""
     sums = field.sums(labels, k)
-    runs = field.lattice.runs(scored)
-    runs = runs[:: len(runs) // _PHI_RUNS | 1].copy()
+    runs = every_few(field.lattice.runs(scored), _PHI_RUNS)
     phi = 1.0
     for _ in range(MOST_ROUNDS):
         gaussians = Gaussians.from_sums(*sums, field.scaling.step)

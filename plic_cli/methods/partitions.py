@@ -21,9 +21,9 @@ def describe(image: Image, labels: Array, settings: Settings) -> Segmentation:
     labels, k = result.labels, result.k
     whole, flat = Field.of(image, scaling, lattice), lattice.flatten(labels, np.uint16)
     gaussians = whole.gaussians(flat, k)
-    field, sampled = scoring.sampled(image, labels, scaling, lattice.neighbours)
-    phi = field.phi(sampled, k, field.valid) if settings.phi is None else settings.phi
-    row = scoring.score(field, sampled, field.valid, gaussians, phi)
+    field = scoring.scored_part(whole, k)
+    phi = field.phi(flat, k, field.valid) if settings.phi is None else settings.phi
+    row = scoring.score(field, flat, field.valid, gaussians, phi)
     marginal = scoring.marginal(mixture.Points.of(field), gaussians)
     table = scoring.conclude([replace(row, mmic=scoring.mmic(field, marginal))], k)
     planes = None

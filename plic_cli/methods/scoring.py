@@ -9,10 +9,8 @@ import numpy as np
 from plic_cli.engine import mixture
 from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians, parameter_count
-from plic_cli.engine.lattice import Lattice
-from plic_cli.engine.scaling import Scaling
-from plic_cli.model.survey import Survey
-from plic_cli.types import Array, Image, Score
+from plic_cli.engine.lattice import RUN
+from plic_cli.types import Array, Score
 
 SCORED_PIXELS = 1 << 16
 _EM_ROUNDS = 4  # from classes that already fit, more would barely move MMIC
@@ -21,14 +19,9 @@ _SCORED_TERMS = 1 << 23
 """Scoring weighs every class at every pixel, so thousands of regions get fewer pixels."""
 
 
-def sampled(image: Image, labels: Array, scaling: Scaling, neighbours: int) -> tuple[Field, Array]:
-    """Return the pixels that a large image is scored on, and their labels."""
-    pixels = np.clip(_SCORED_TERMS // int(labels.max()), _LEAST_SCORED, SCORED_PIXELS)
-    survey = Survey.of(image, int(pixels))
-    lattice = Lattice(survey.image.shape, image.spacing, neighbours)
-    return Field.of(survey.image, scaling, lattice), lattice.flatten(
-        survey.gather(labels), np.uint16
-    )
+def scored_part(field: Field, k: int) -> Field:
+    """Return the pixels that a large image is scored on."""
+    return field.thinned(min(max(_SCORED_TERMS // k, _LEAST_SCORED), SCORED_PIXELS) // RUN)
 
 
 def score(field: Field, labels: Array, scored: Array, gaussians: Gaussians, phi: float) -> Score:

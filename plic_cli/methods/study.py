@@ -23,11 +23,16 @@ MOST_IMAGES = 256
 
 
 def sample(image: Image | Vast, images_in_study: int, settings: Settings) -> Image:
-    """Return this image's share of the pixels that a study is fitted to, without its shading."""
+    """Return this image's share of the pixels that a study is fitted to, without its shading.
+
+    Signed values with no shading, such as Hounsfield units in a plain TIFF, count as calibrated.
+    """
     image = checked(image)
     lighting = Lighting.of(Survey.of(image), shading_of(settings))
     survey = Survey.of(image, SURVEY_PIXELS // min(images_in_study, MOST_IMAGES))
-    return replace(survey.corrected(lighting.removed).image, marks=None)
+    pixels = survey.corrected(lighting.removed).image
+    calibrated = pixels.calibrated or (not lighting.shading and gain.is_signed(pixels))
+    return replace(pixels, marks=None, calibrated=calibrated)
 
 
 def marked_sample(image: Image | Vast, settings: Settings) -> Image | None:
@@ -60,7 +65,9 @@ def fit(
         model = dispatch.fit(survey, settings, None if usual is None else sources)
     labels = labelling.label(survey.image, model, Lighting())[0]
     classes = numbered(summarise(survey.image, labels, model.k), model.labels)
-    return replace(model, classes=classes, shading=shading_of(settings), brightness=usual)
+    is_calibrated = 2 * sum(each.calibrated for each in samples) > len(samples)
+    shading = "off" if is_calibrated and settings.shading == "auto" else shading_of(settings)
+    return replace(model, classes=classes, shading=shading, brightness=usual)
 
 
 def shading_of(settings: Settings) -> str:

@@ -9,18 +9,26 @@ import numpy as np
 
 from plic_cli.engine.field import SLAB
 from plic_cli.engine.moments import channel_moments
-from plic_cli.model.grid import Arrays, Lazy, looked_up
-from plic_cli.model.vast import Vast
+from plic_cli.model.grid import Arrays, Grid, Lazy, looked_up
+from plic_cli.model.parallel import in_order
+from plic_cli.model.vast import Vast, crop
 from plic_cli.types import Array, ClassSummary, Image, Segmentation, Window
 
+_PART_PIXELS = 1 << 21
 
-def summarise(image: Image | Vast, labels: Array, k: int) -> tuple[ClassSummary, ...]:
+
+def summarise(
+    image: Image | Vast, labels: Array, k: int, threads: int = 1
+) -> tuple[ClassSummary, ...]:
     """Describe the classes 1 to k, those without pixels too."""
+    measure = partial(_of_part, image, labels, k)
     if isinstance(image, Vast):
-        _, parts = image.each("measuring", partial(_of_part, image, labels, k))
-        counts, means, deviations = _pooled(parts)
+        parts = image.each("measuring", measure)[1]
     else:
-        counts, means, deviations = channel_moments(image.values, labels, k)
+        depth = max(1, _PART_PIXELS // labels[0].size)
+        slabs = Grid.over(image.shape, [depth, *image.shape[1:]]).blocks()
+        parts = list(in_order(measure, slabs, threads))
+    counts, means, deviations = _pooled(parts)
     return tuple(
         ClassSummary(c + 1, tuple(mean), tuple(sd), int(count), count / float(counts.sum()))
         if count
@@ -78,8 +86,8 @@ def described(
     return arrange(replace(result, **evidence))
 
 
-def _of_part(image: Vast, labels: Array, k: int, part: Window) -> Arrays:
-    moments = channel_moments(image.crop(part).values, labels[part], k)
+def _of_part(image: Image | Vast, labels: Array, k: int, part: Window) -> Arrays:
+    moments = channel_moments(crop(image, part).values, labels[part], k)
     return dict(zip(("counts", "means", "deviations"), moments, strict=True))
 
 
@@ -91,7 +99,9 @@ def _pooled(parts: Sequence[Arrays]) -> tuple[Array, Array, Array]:
     )
     shares = (counts / np.maximum(counts.sum(axis=0), 1))[..., None]
     means, deviations = (np.where(shares > 0, each, 0) for each in (means, deviations))
-    mean = (shares * means).sum(axis=0)
+    # About the largest part's mean, so that a class of one value keeps exactly that value.
+    origin = np.take_along_axis(means, shares.argmax(axis=0)[None], 0)[0]
+    mean = origin + (shares * means - shares * origin).sum(axis=0)
     spread = np.sqrt(shares) * np.hypot(deviations, means - mean)
     return counts.sum(axis=0), mean, np.hypot.reduce(spread, axis=0)
 

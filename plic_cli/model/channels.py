@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from plic_cli.engine.picking import every_few
 from plic_cli.engine.scaling import Scaling
 from plic_cli.types import Array, Image
 
@@ -76,14 +77,20 @@ def _covariance(planes: Array, valid: Array) -> Array:
 
 def _noise(planes: Array, valid: Array) -> Array:
     """Return the scatter of the changes between neighbours, but for the largest, at edges."""
-    parts = [(planes[a] - planes[b]) * (valid[a] & valid[b]) for a, b in _NEIGHBOURS]
-    changes = np.hstack([part.reshape(len(planes), -1) for part in parts])
-    sizes = np.einsum("cn,cn->n", changes, changes)
-    some = sizes[:: len(sizes) >> 15 | 1]
+    changes = []
+    for here, there in _NEIGHBOURS:
+        change = planes[here] - planes[there]
+        change[:, ~(valid[here] & valid[there])] = 0
+        changes.append(change.reshape(len(planes), -1))
+    sizes = [np.einsum("cn,cn->n", each, each) for each in changes]
+    some = np.concatenate([every_few(each, 1 << 14) for each in sizes])
     if not some.any():
         return np.eye(len(planes))
-    changes *= sizes <= np.quantile(some[some > 0], _PLAIN)
-    return np.asarray(changes @ changes.T, float)
+    most, scatter = np.quantile(some[some > 0], _PLAIN), np.zeros((len(planes), len(planes)))
+    for change, size in zip(changes, sizes, strict=True):
+        change *= size <= most
+        scatter += [change @ row for row in change]  # faster than one product of so few rows
+    return scatter
 
 
 def _principal(covariance: Array, count: int) -> Array:

@@ -4,6 +4,7 @@ import numpy as np
 
 from plic_cli.engine.field import Field
 from plic_cli.engine.histogram import Histogram
+from plic_cli.engine.picking import every_few
 from plic_cli.types import Array
 
 MOST_LEVELS = 16
@@ -14,8 +15,8 @@ _HANDFUL = 9  # pixels: too few to be the scatter of noise
 
 def levels(field: Field) -> tuple[Histogram, Array] | None:
     """Return a bin for each level and each pixel's bin, or None if the field is no drawing."""
-    pixels = np.flatnonzero(field.valid)
-    if len(np.unique(field.values[0, pixels[:: len(pixels) // 1000 | 1]])) > MOST_LEVELS:
+    some, valid = every_few(field.values[0], 1000), every_few(field.valid, 1000)
+    if len(np.unique(some[valid])) > MOST_LEVELS:
         return None
     bins, left = np.zeros(field.lattice.size, np.int32), field.valid.copy()
     values: list[Array] = []
@@ -26,6 +27,7 @@ def levels(field: Field) -> tuple[Histogram, Array] | None:
         same = left & (field.values == values[-1][:, None]).all(axis=0)
         bins[same] = len(values)
         left &= ~same
+    pixels = np.flatnonzero(field.valid)
     own, like, known = bins[pixels], np.zeros(len(values) + 1), np.zeros(len(values) + 1)
     for step in field.lattice.steps.astype(int):
         for other in (bins[pixels + step], bins[pixels - step]):
@@ -35,4 +37,5 @@ def levels(field: Field) -> tuple[Histogram, Array] | None:
     if ((like < LINE * known)[1:] & (count > _HANDFUL)).any():
         return None
     none = np.zeros(len(count))
-    return Histogram(count, count, none, none, none, np.array(values, float)), bins
+    level = np.array(values, float).T
+    return Histogram(np.arange(len(count)), count, count, none, none, none, level), bins

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from plic_cli.engine.picking import evenly
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.types import Array, Image
 
@@ -21,18 +22,17 @@ _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
 
 
+def is_signed(image: Image) -> bool:
+    """Whether so many values are negative that they cannot be amounts of light."""
+    return bool(np.mean(_levels(image) < 0) > _SIGNED)
+
+
 def brightness(image: Image) -> Array | None:
     """Return quantiles of the mean over the channels, or None if a gain would mean nothing."""
-    levels = spread_sample(image, 1 << 16).mean(axis=1, dtype=float)
-    if (
-        image.calibrated
-        or np.mean(levels < 0) > _SIGNED
-        or not (levels > 0).any()
-        or not np.ptp(levels)
-    ):
+    levels = _levels(image)
+    if image.calibrated or is_signed(image) or not (levels > 0).any() or not np.ptp(levels):
         return None
-    levels = np.sort(levels[levels > 0])
-    return levels[(2 * np.arange(QUANTILES) + 1) * len(levels) // (2 * QUANTILES)]
+    return evenly(np.sort(levels[levels > 0]), QUANTILES)
 
 
 def gain(own: Array, usual: Array) -> float:
@@ -51,6 +51,10 @@ def gain(own: Array, usual: Array) -> float:
     if not well_marked:
         logs, match = _matches(own, usual, _SMOOTHING)
     return float(np.exp(logs[match.argmax()]))
+
+
+def _levels(image: Image) -> Array:
+    return np.asarray(spread_sample(image, 1 << 16).mean(axis=1, dtype=float))
 
 
 def _count_peaks(quantiles: Array) -> int:

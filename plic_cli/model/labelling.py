@@ -20,7 +20,7 @@ from plic_cli.types import Array, Image, Window
 
 STRAY = 9
 """The most that a value can say against a class, in log odds, since any pixel may be a hot one."""
-_BLOCK_PIXELS = {2: 1 << 17, 3: 1 << 19}
+_BLOCK_PIXELS = {2: 1 << 18, 3: 1 << 19}
 _HALO = {2: 6, 3: 2}  # pixels of context around a block, past which a label has little influence
 
 
@@ -110,8 +110,10 @@ def relax(field: Field, model: Model, block: Image | None = None) -> tuple[Array
     """Return a field's flat labels, and the scores behind them. `block` may steer them."""
     if model.looks:
         densities = model.looks.evidence(field)
+    elif model.robust:
+        densities = field.robust_log_densities(model.densities)
     else:
-        densities = (field.with_blur() if model.robust else field).log_densities(model.densities)
+        densities = field.log_densities(model.densities)
     steered = block and (block.priors is not None or block.marks is not None)
     if model.robust and not steered:
         return relaxation.relax(field, densities, model.pull, STRAY)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from plic_cli.engine import filters
+from plic_cli.engine import filters, rows
 from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import CLOSE_NEIGHBOURS, Lattice
 from plic_cli.types import Array
@@ -41,10 +41,9 @@ class Looks:
 
     def log_densities(self, planes: Array, runs: Array, first: int) -> Array:
         """Return a plane for each class, from features whose `first` planes are the values."""
-        out = np.full((self.owners.max() + 1, planes.shape[1]), 1e-37, np.float32)
+        out = np.zeros((self.owners.max() + 1, planes.shape[1]), np.float32)
         filters.add_nearness(planes, runs, self.owners, *self.terms, first, np.float32(EDGE), out)
-        np.log(out, out=out)
-        out *= np.float32(self._power / 4)
+        rows.take_logs(out, np.float32(1e-37), np.float32(self._power / 4))
         return out
 
     @cached_property
@@ -54,6 +53,7 @@ class Looks:
         peaks = np.log(self.weights) - np.log(roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
         floors = np.exp((peaks.max() - peaks) / self._power)
         whiteners = np.linalg.inv(roots) * np.sqrt(floors / FREEDOM)[:, None, None]
+        whiteners = np.pad(whiteners, [(0, 0), (0, 0), (0, 3)])
         return self.means.astype("f4", "C"), whiteners.astype("f4", "C"), floors.astype("f4")
 
     @property
@@ -68,15 +68,17 @@ def _local_evidence(field: Field, densities: Array) -> Array:
     first plane. So unmarked pixels carry the classes to places that look unlike any mark.
     """
     guide, k = field.values[0], len(densities)
-    sums = np.empty((2 * k + 2, len(guide)), np.float32)
+    sums = np.zeros((2 * k + 2, len(guide)), np.float32)
     shares, products, (level, square) = sums[:k], sums[k:-2], sums[-2:]
-    np.exp(np.maximum(densities - densities.max(axis=0), np.float32(-20)), out=shares)
-    shares /= shares.sum(axis=0)
-    products[:], level[:], square[:] = shares * guide, guide, guide * guide
+    field.softmax(densities, shares)
+    np.multiply(shares, guide, out=products)
+    level[:], square[:] = guide, guide * guide
     filters.blur(field, sums, _LOCAL_LAGS, sums)
     products -= shares * level
     products *= (guide - level) / (np.abs(square - level * level) + np.float32(_LOCAL_RIDGE))
-    return np.asarray(np.log((shares + products).clip(0.02, 1)))
+    shares += products
+    rows.take_logs(np.minimum(shares, 1, out=shares), np.float32(0.02), np.float32(1))
+    return shares
 
 
 def features(field: Field) -> Array:
@@ -97,7 +99,7 @@ def features(field: Field) -> Array:
     filters.changes(near, wide, field.mass, field.runs, np.uint64(0), rough[-1])
     filters.blur(field, rough, _TEXTURE_LAGS[axes], rough)
     rough += np.float32(_CALM)
-    np.log(rough, out=rough)
+    rows.take_logs(rough, np.float32(1e-9), np.float32(1))
     return planes
 
 

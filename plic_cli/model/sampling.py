@@ -1,13 +1,15 @@
 """Choose the tiles that stand for a large image, by a pass over all of its pixels."""
 
 import math
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
+from plic_cli.engine.picking import evenly
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.model import tiles
 from plic_cli.model.grid import Arrays, Grid
+from plic_cli.model.parallel import in_order
 from plic_cli.model.vast import Vast, crops
 from plic_cli.types import Array, Image, Window
 
@@ -18,7 +20,9 @@ _VIEWS = 3  # principal components of the channels
 _ENOUGH_CELLS = 24  # at one level, for a class there to be found
 
 
-def choose_tiles(image: Image | Vast, box: Window, pixels: int, tile: int) -> list[Window]:
+def choose_tiles(
+    image: Image | Vast, box: Window, pixels: int, tile: int, threads: int
+) -> list[Window]:
     """Return tiles with about so many valid pixels, in which every level has its due share.
 
     The tiles are ranked by brightness and taken at even steps. Then those join that hold levels
@@ -32,7 +36,7 @@ def choose_tiles(image: Image | Vast, box: Window, pixels: int, tile: int) -> li
     if isinstance(image, Vast):
         looks = image.by_block(f"surveying {tile}", look, blocks)
     else:
-        looks = (look(tiles.crop(image, block), block) for block in blocks.blocks())
+        looks = in_order(lambda at: look(tiles.crop(image, at), at), blocks.blocks(), threads)
     for found in looks:
         better = found["holdings"].diagonal() > holdings.diagonal()
         richest[better] = found["richest"][better] + seen
@@ -50,7 +54,7 @@ def choose_tiles(image: Image | Vast, box: Window, pixels: int, tile: int) -> li
     order = np.flatnonzero(count)
     order = order[np.argsort(np.concatenate(brightness)[order], kind="stable")]
     wanted = max(2, min(len(order) * pixels // int(count.sum()), 4 * pixels // tile))
-    chosen = set(order[(2 * np.arange(wanted) + 1) * len(order) // (2 * wanted)].tolist())
+    chosen = set(evenly(order, wanted).tolist())
     sample = tiles.join([each.values for each in crops(image, [*map(window, chosen)])], len(shape))
     lacking = _ENOUGH_CELLS - _contents(Image(sample), np.array(sample.shape[:-1]), ruler)[2][0]
     for _ in range(math.ceil(wanted / 4)):
@@ -130,14 +134,15 @@ def _contents(block: Image, tile: Array, ruler: _Ruler) -> tuple[Array, Array, A
 
 def _cell_means(block: Image) -> tuple[Array, list[int]]:
     """Return the means, NaN for a cell that is not wholly valid, and a cell's shape."""
-    cells: Array = block.values.astype(np.result_type(block.values.dtype, np.float32))
+    cells, exact = block.values, np.result_type(block.values.dtype, np.float32)
     if block.valid is not None:
-        cells[~block.valid] = np.nan
+        cells = np.where(block.valid[..., None], cells, exact.type(np.nan))
     size = [1] * (len(block.shape) - 2) + [min(_CELL, side) for side in block.shape[-2:]]
     for axis, side in zip((-3, -2), size[-2:], strict=True):
-        cells = np.moveaxis(cells, axis, 0)
-        stop = len(cells) // side * side
-        cells = np.moveaxis(
-            reduce(np.add, (cells[i:stop:side] for i in range(side))) / side, 0, axis
-        )
+        lines = np.moveaxis(cells, axis, 0)
+        stop = len(lines) // side * side
+        total = lines[:stop:side].astype(exact)
+        for start in range(1, side):
+            total += lines[start:stop:side]
+        cells = np.moveaxis(total / side, 0, axis)
     return cells, size

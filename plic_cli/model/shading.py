@@ -4,14 +4,17 @@ No classes are needed to see it. Most pixels have neighbours of their own materi
 regression on the differences within such pairs passes over the pairs that cross an edge.
 """
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import reduce
 from itertools import product
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
+from numpy.typing import DTypeLike
 
+from plic_cli.engine.picking import every_few
 from plic_cli.model import tiles
 from plic_cli.model.survey import Survey
 from plic_cli.types import Array, Image, Window
@@ -27,13 +30,12 @@ _ENOUGH_SITES = 1 << 13  # to tell shading that scales from shading that adds
 # Ever closer looks, in a plane and in a volume: how many pixels, and what share of the least belief
 # it takes to go on. Most images end at the first.
 _LOOKS = {2: ((1 << 11, 0.4), (1 << 13, 0.7), (1 << 15, 1)), 3: ((1 << 13, 0.4), (1 << 15, 1))}
-_FLATTEST = 4  # a power of the flatness: mixed pixels would pass anatomy off as shading
 # Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
 _PREFERENCE = 1.3  # for shading that scales, as light does, where adding would do about as well
 _ROUNDS = 2  # of reweighting, at each reach
-_PAIRINGS = 2  # of the sites at each distant reach, to judge a fit by
+_LEAST_WIDTH = 1e-12  # keeps squared residuals finite in an image without noise
 _REMNANT = 0.07  # of the noise, in a denoised pixel
 _RIDGE = 1e-3  # keeps the polynomial tame where a mask leaves it no pixels
 
@@ -54,7 +56,7 @@ class Shading:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
         doubt, kinds = 1 + FEW_PIXELS / survey.field.count, None
         for sites, share in _LOOKS[len(survey.box)]:
-            pairs = _Pairs(survey, sites)
+            pairs = _Pairs(survey, min(sites, max(survey.field.count // 4, _ENOUGH_SITES)))
             fits = [
                 (pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, kinds or pairs.kinds)
             ]
@@ -68,23 +70,23 @@ class Shading:
         if not weights.any():
             return None
         weights *= 1 if fit.scales else pairs.unit
-        heights = pairs.basis @ weights
+        heights = weights @ pairs.basis
         coefficients = np.zeros((DEGREE + 1,) * len(survey.box))
         coefficients[*pairs.powers.T] = weights
         coefficients.flat[0] = -heights.mean()
         depth = np.ptp(heights) * (pairs.level.mean() * pairs.unit if fit.scales else 1)
         return cls(survey.box, coefficients, fit.scales, float(depth))
 
-    def over(self, window: Window) -> Array:
+    def over(self, window: Window, dtype: DTypeLike = np.float32) -> Array:
         """Return the factor or the addend at each pixel of a window."""
-        heights = self.coefficients
-        for part, whole in zip(window, self.box, strict=True):
-            places = _unit(np.arange(part.start, part.stop), whole.start, whole.stop)
-            heights = np.tensordot(heights, legvander(places.clip(-1, 1), DEGREE), (0, 1))
+        heights = self.coefficients.astype(dtype)
+        for part, side in zip(window, self.box, strict=True):
+            places = _unit(np.arange(part.start, part.stop), side).clip(-1, 1)
+            heights = np.tensordot(heights, legvander(places, DEGREE).astype(dtype), (0, 1))
         return np.exp(heights) if self.scales else heights
 
     def removed(self, block: Image, window: Window) -> Image:
-        field = self.over(window)[..., None]
+        field = self.over(window, np.result_type(block.values.dtype, np.float32))[..., None]
         with np.errstate(all="ignore"):  # invalid pixels may hold anything
             values = block.values / field if self.scales else block.values - field
         return replace(block, values=values)
@@ -101,61 +103,81 @@ class _Pairs:
     """Pixels from all over a survey, each paired with another at every reach."""
 
     def __init__(self, survey: Survey, count: int) -> None:
-        field, denoised, rng = survey.field, survey.denoised, np.random.default_rng(0)
-        # The flatter a pixel, the likelier it is drawn: at even steps along the running total.
-        stride = field.count // (16 * count) | 1
-        total = np.cumsum(denoised.flatness[::stride] ** _FLATTEST, dtype=float)
-        drawn = total.searchsorted(
-            (np.arange(count) + rng.random(count)) / count * total[-1], "right"
-        )
-        sites = stride * np.unique(drawn)
+        field, denoised, self.rng = survey.field, survey.denoised, np.random.default_rng(0)
+        sites = self._flat_sites(survey, count)
         direction, origin = field.scaling.brightness
         self.unit = float(np.abs(direction).max() or 1)  # keeps squares within range
         direction, origin = direction / self.unit, origin / self.unit
-        self.level = direction @ denoised.values[:, sites] + origin
-        self.noise = np.linalg.norm(direction) * denoised.noise[sites] / len(direction) ** 0.5
+        self.level = np.dot(direction, denoised.values.take(sites, axis=1)) + origin
+        self.noise = denoised.noise[sites] * float(np.sqrt(np.mean(direction**2)) * _REMNANT)
         # Light cannot scale values that are well below zero.
         self.kinds = (False, True) if self.level.min() > -0.02 * self.level.max() else (False,)
 
-        box = np.array([[part.start, part.stop] for part in survey.box])
-        places = _unit(survey.locate(sites)[1], *box.T)
+        places = zip(survey.locate(sites)[1].T, survey.box, strict=True)
+        self.places = np.array([_unit(along, side) for along, side in places], np.float32)
         degrees = [range(min(DEGREE + 1, side)) for side in tiles.sides(survey.box)]
         self.powers = np.array([each for each in product(*degrees) if 0 < sum(each) <= DEGREE])
-        along = legvander(places, DEGREE)
-        self.basis = np.prod([along[:, a, powers] for a, powers in enumerate(self.powers.T)], 0)
-        self.basis = np.ascontiguousarray(self.basis, np.float32)
-        self.places, self.rng = places, rng
-        self.pairs = [self._paired(reach) for reach in _REACHES]
+        factors = zip(self.places, self.powers.T, strict=True)
+        self.basis = reduce(np.multiply, (legvander(at, DEGREE).T[p] for at, p in factors))
 
-    def _paired(self, reach: float) -> Array:
-        """Chain the sites that share a cell of a randomly placed grid, as (2, pairs)."""
-        axes = self.places.shape[1]
-        cells = (self.places / 2 / reach + 0.5 / reach + self.rng.random(axes)).astype(np.int16)
-        cells = cells @ (20 ** np.arange(axes)).astype(np.int16)
-        order = self.rng.permutation(len(cells))
-        order = order[np.argsort(cells[order], kind="stable")]
-        return np.array([order[1:], order[:-1]])[:, cells[order[1:]] == cells[order[:-1]]]
+        pairs = [self._paired(reach, 1) for reach in _REACHES]
+        self.ends, self.pairs = np.cumsum([each.shape[1] for each in pairs]), np.hstack(pairs)
+        # A row for each term's change within each pair, and one for the values' own.
+        self.changes = np.empty((len(self.basis) + 1, self.ends[-1]), np.float32)
+        for term, change in zip(self.basis, self.changes, strict=False):
+            np.subtract(*term.take(self.pairs), out=change)
+        # A fit is judged on other pairs than those that it has seen.
+        self.distant = np.hstack([self._paired(r, lag) for r in _REACHES[2:] for lag in (2, 3)])
+
+    def _flat_sites(self, survey: Survey, count: int) -> Array:
+        """Draw pixels by the fourth power of their flatness, and return them in a random order.
+
+        Mixed pixels would pass anatomy off as shading.
+        """
+        stride = survey.field.count // (8 * count) | 1
+        total = np.cumsum(np.square(survey.denoised.flatness[::stride] ** 2), dtype=float)
+        steps = (np.arange(count) + self.rng.random(count)) / count * total[-1]
+        drawn = total.searchsorted(steps, "right")
+        return self.rng.permutation(stride * drawn[np.diff(drawn, prepend=-1) > 0])
+
+    def _paired(self, reach: float, lag: int) -> Array:
+        """Pair each site with the `lag`-th next in its cell of a grid.
+
+        The sites are dealt to grids at many offsets, so that it hardly matters where any one lies.
+        """
+        (axes, count), side = self.places.shape, math.ceil(1 / reach) + 1
+        grids = min(max(count // (8 * side**axes), 1), 64)
+        cells = own = np.arange(count, dtype=np.int16) % np.int16(grids)
+        for along in self.places:
+            offsets = (self.rng.permutation(grids).astype(np.float32) + 0.5) / grids
+            cells = side * cells + ((along + 1) / (2 * reach) + offsets.take(own)).astype(np.int16)
+        order = np.argsort(cells, kind="stable")
+        cells = cells[order]
+        first = np.flatnonzero(cells[lag:] == cells[:-lag])
+        return order.take([first, first + lag])
 
     def fit(self, scales: bool) -> _Fit:
         """Reweight the least squares by Cauchy's kernel, letting in ever more distant pairs."""
-        ends = np.cumsum([each.shape[1] for each in self.pairs])
-        i, j = np.hstack(self.pairs)
-        seen, lever, noise = self._differences(self._values(scales), i, j, scales)
-        change = self.basis.take(i, axis=0) - self.basis.take(j, axis=0)
-        change *= (lever * (seen != 0)).astype(np.float32)[:, None]
-        weights, close = np.zeros(change.shape[1]), np.flatnonzero(seen[: ends[1]])
+        changes, ends = self.changes, self.ends
+        changes[-1], lever, noise = self._differences(self.pairs, scales)
+        lever *= changes[-1] != 0  # padding says nothing of the light
+        weights, close = (
+            np.zeros(len(self.basis)),
+            every_few(np.flatnonzero(lever[: ends[1]]), 1 << 12),
+        )
         if len(close) < 10 * len(weights):
             return _Fit(weights, scales, 0)
         for end in np.repeat(ends[ends >= len(weights)], _ROUNDS):
             reach = max(end, ends[1])
-            left = seen[:reach] - change[:reach] @ weights.astype(np.float32)
+            left = np.append(-weights, 1).astype(np.float32) @ changes[:, :reach] * lever[:reach]
             typical = np.partition(np.abs(left[close]), len(close) // 2)[len(close) // 2]
-            width = _WIDTHS[0] * (typical + noise[:end]) + 1e-30
-            trust = _cauchy(left[:end] / width) * (width.min() / width) ** 2
-            weighted = change[:end].T * trust.astype(np.float32)
-            normal = (weighted @ change[:end]).astype(float)
+            width = _WIDTHS[0] * (typical + noise[:end]) + _LEAST_WIDTH
+            root = _root_of_cauchy(left[:end] / width) * lever[:end] * (width.min() / width)
+            weighted = changes[:, :end] * (root / (root.max() or 1))
+            sums = (weighted @ weighted.T).astype(float)
+            normal = sums[:-1, :-1]
             normal += (_RIDGE * normal.trace() / len(normal) + 1e-300) * np.eye(len(normal))
-            weights = np.linalg.solve(normal, weighted @ seen[:end].astype(np.float32))
+            weights = np.linalg.solve(normal, sums[-1, :-1])
         return _Fit(weights, scales, typical)
 
     def belief(self, fit: _Fit) -> float:
@@ -163,36 +185,42 @@ class _Pairs:
 
         It is less unless dark and bright pairs gain alike, as they do under true shading.
         """
-        i, j = self._distant
-        values, middle = self._values(fit.scales), self.level[i] + self.level[j]
-        seen, lever, noise = self._differences(values, i, j, fit.scales)
-        left = self._differences(values - self.basis @ fit.weights, i, j, fit.scales)[0]
+        seen, lever, noise = self._differences(self.distant, fit.scales)
+        left = seen - np.subtract(*(fit.weights.astype(np.float32) @ self.basis).take(self.distant))
         # Padding agrees either way if the shading scales; an addend parts it, to its discredit.
         counts = (lever > 0) & ((seen != 0) | (not fit.scales))
-        width = _WIDTHS[1] * (fit.typical + noise) + 1e-30
-        after, before = (_cauchy(each / width) * counts for each in (left, seen))
-        bright = middle > np.average(middle, weights=after + before + 1e-300)
-        gains = [np.log((after @ s + 9) / (before @ s + 9)) for s in (counts, bright, ~bright)]
+        keenness = lever / (_WIDTHS[1] * (fit.typical + noise) + _LEAST_WIDTH)
+        agreement = np.array(
+            [_root_of_cauchy(each * keenness) ** 2 * counts for each in (left, seen)]
+        )
+        middle, weights = np.add(*self.level.take(self.distant)), agreement.sum(axis=0)
+        bright = middle > middle @ weights / (weights.sum() or 1)
+        sums = (agreement @ side.astype(np.float32) + 9 for side in (counts, bright, ~bright))
+        gains = [np.log(after / before) for after, before in sums]
         return float(np.sqrt(max(gains[0], 0) * max(min(gains), 0)))
 
-    @cached_property
-    def _distant(self) -> Array:
-        return np.hstack([self._paired(reach) for reach in _REACHES[2:] * _PAIRINGS])
+    def _differences(self, pairs: Array, scales: bool) -> tuple[Array, Array, Array]:
+        """Return pairs' differences, the factor from those to the image's units, and their noise.
 
-    def _values(self, scales: bool) -> Array:
-        return np.log(np.where(self.level > 0, self.level, 1)) if scales else self.level
+        For shading that scales, they are differences of logarithms.
+        """
+        a, b = levels = self.level.take(pairs)
+        lever = np.ones(len(a))
+        if scales:
+            lever = (a + b) / 2 * (np.minimum(a, b) > 0)
+            levels = np.log(np.where(self.level > 0, self.level, 1)).take(pairs)
+        return (
+            np.subtract(*levels).astype("f4"),
+            lever.astype("f4"),
+            np.add(*self.noise.take(pairs)),
+        )
 
-    def _differences(self, values: Array, i: Array, j: Array, scales: bool) -> tuple[Array, ...]:
-        """Return pairs' differences in the image's units, the factor to those, and their noise."""
-        a, b = self.level[i], self.level[j]
-        lever = (a + b) / 2 * (np.minimum(a, b) > 0) if scales else np.ones(len(a))
-        return (values[i] - values[j]) * lever, lever, (self.noise[i] + self.noise[j]) * _REMNANT
+
+def _root_of_cauchy(distance: Array) -> Array:
+    """Return the square root of the weight that a residual gets."""
+    return np.asarray(1 / (1 + distance**2))
 
 
-def _cauchy(distance: Array) -> Array:
-    return np.asarray(1 / (1 + distance**2) ** 2)
-
-
-def _unit(places: Array, start: Array | int, stop: Array | int) -> Array:
-    """Map a box's pixels onto -1 to 1."""
-    return np.asarray((2 * (places - start) + 1) / (stop - start) - 1)
+def _unit(places: Array, side: slice) -> Array:
+    """Map the pixels along a box's side onto -1 to 1."""
+    return np.asarray((2 * (places - side.start) + 1) / (side.stop - side.start) - 1)

@@ -33,14 +33,15 @@ class Survey:
     """What the windows stand for."""
 
     @classmethod
-    def of(cls, image: Image | Vast, pixels: int = SURVEY_PIXELS) -> Self:
+    def of(cls, image: Image | Vast, pixels: int = SURVEY_PIXELS, threads: int = 1) -> Self:
         box, count = extent(image)
         size = math.prod(tiles.sides(box))
         if count <= pixels and size <= 4 * pixels:
             windows = [box]
         else:
             pixels = min(pixels, _MOST_SAMPLED)
-            windows = choose_tiles(image, box, pixels, int(np.clip(pixels // 128, *_TILE_PIXELS)))
+            tile = int(np.clip(pixels // 128, *_TILE_PIXELS))
+            windows = choose_tiles(image, box, pixels, tile, threads)
         return cls(windows, crops(image, windows), box)
 
     def corrected(self, correct: Callable[[Image, Window], Image]) -> Self:

@@ -18,7 +18,7 @@ def test_each_bin_describes_its_own_pixels(channels):
     own, levels = bins[field.valid] - 1, denoised.values[:, field.valid]
     assert_allclose(histogram.count, np.bincount(own))
     assert_allclose(histogram.flat, np.bincount(own, denoised.flatness[field.valid]), rtol=1e-5)
-    for plane, means in zip(levels, histogram.level.T, strict=True):
+    for plane, means in zip(levels, histogram.level, strict=True):
         assert_allclose(means, np.bincount(own, plane) / histogram.count, atol=1e-6)
         assert (np.abs(plane - means[own]) <= 1.1 * histogram.width[own]).all()
 

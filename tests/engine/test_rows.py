@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,12 +5,9 @@ from scipy.special import huber, logsumexp, softmax
 from scipy.stats import norm
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import BLUR, NONE, TAIL, Field
+from plic_cli.engine.field import BLUR, TAIL
 from plic_cli.engine.gaussians import Gaussians
-from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.moments import channel_moments
-from plic_cli.engine.scaling import Scaling
-from plic_cli.types import Image
 from tests import naive
 from tests.fields import CASES, Case, K
 
@@ -24,12 +19,9 @@ def case(request):
     return Case.of(*request.param)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
-def test_class_sums(case, weighted):
-    weights = np.random.default_rng(0).random(case.labels.shape) if weighted else None
-    flat = case.field.lattice.flatten(weights, np.float32) if weighted else NONE
-    ours = case.field.gaussians(case.flat, K, flat)
-    counts, means, covariances = naive.moments(case.values, case.labels, K, weights)
+def test_class_sums(case):
+    ours = case.field.gaussians(case.flat, K)
+    counts, means, covariances = naive.moments(case.values, case.labels, K)
     assert_allclose(ours.counts, counts, rtol=1e-6)
     assert_allclose(ours.means, means, rtol=1e-6)
     assert_allclose(ours.covariances, covariances, atol=1e-6)
@@ -49,10 +41,11 @@ def test_log_densities(case):
     assert_allclose(ours, case.densities[case.valid], atol=1e-4)
 
 
-def test_blur_widens_densities_and_gives_them_long_tails(case):
-    blur = np.random.default_rng(0).exponential(0.3, case.labels.shape)
-    field = replace(case.field, blur=case.field.lattice.flatten(blur, np.float32))
-    ours = case.pixels(field.log_densities(case.gaussians.classes))
+def test_robust_densities_are_wider_on_slopes_and_have_long_tails(case):
+    spacing = np.array(case.field.lattice.spacing or [1] * case.labels.ndim)
+    in_plane = np.flatnonzero(spacing < 1.5 * spacing.min())
+    blur = BLUR * naive.squared_rise(case.values, case.valid, in_plane)
+    ours = case.pixels(case.field.robust_log_densities(case.gaussians.classes))
     _, means, covariances = naive.moments(case.values, case.labels, K)
     for k in range(K):
         variances, axes = np.linalg.eigh(covariances[k])
@@ -67,7 +60,7 @@ def test_a_point_mass_has_one_level_and_other_variances_have_a_floor():
     gaussians = Gaussians(np.ones(2), np.zeros((2, 1)), np.array([[[0]], [[1e-6]]]), step)
     values, out = np.zeros((1, 256), np.float32), np.empty((2, 256), np.float32)
     values[0, 1] = step[0]
-    rows.log_densities(values, NONE, 0.0, np.zeros(1, np.uint64), gaussians.classes, out)
+    rows.log_densities(values, np.zeros(1, np.uint64), gaussians.classes, out)
     assert_allclose(np.exp(out[0, :2]), [1 / step[0], 0], rtol=1e-6)
     floored = norm.logpdf(values[0, :2], scale=step[0] / 12**0.5)
     assert_allclose(np.diff(out[1, :2]), np.diff(floored), rtol=1e-5)
@@ -116,12 +109,20 @@ def test_mean_field_sweep(case):
     assert not updated[:, ~field.valid].any()
 
 
-def test_only_a_steady_slope_has_a_blur():
-    row = np.array([0, 0, 0, 2, 5, 9, 9, 9, 0, 0, 7, 0, 0.0])
-    image = Image(np.tile(row, (5, 1))[..., None])
-    field = Field.of(image, Scaling.of(image), Lattice(image.shape, None, 8)).with_blur()
-    rises = np.sqrt(field.lattice.view(field.blur)[2] / BLUR) * field.scaling.span
-    assert_allclose(rises, [0, 0, 0, 2, 3, 0, 0, 0, 0, 0, 0, 0, 0], atol=1e-5)
+def test_only_a_steady_slope_has_a_rise():
+    row = np.array([[0, 0, 0, 2, 5, 9, 9, 9, 0, 0, 7, 0, 0.0]])
+    rises = np.sqrt(naive.squared_rise(row[..., None], row > -1, [1]))
+    assert rises.tolist() == [[0, 0, 0, 2, 3, 0, 0, 0, 0, 0, 0, 0, 0]]
+
+
+def test_logs_and_softmax(case):
+    values = np.exp(np.random.default_rng(0).uniform(-60, 60, (2, 999))).astype("f4")
+    expected = 3 * np.log(np.maximum(values, 1e-9))
+    rows.take_logs(values, np.float32(1e-9), np.float32(3))
+    assert_allclose(values, expected, rtol=1e-6, atol=1e-5)
+    planes = case.field.log_densities(case.gaussians.classes)
+    case.field.softmax(planes, planes)
+    assert_allclose(case.pixels(planes), softmax(case.densities[case.valid], axis=1), atol=2e-5)
 
 
 def test_posteriors(case):

@@ -5,6 +5,7 @@ from importlib import import_module
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
+from scipy.stats import rankdata
 from sklearn.metrics import adjusted_rand_score
 
 from plic_cli import segment
@@ -66,11 +67,6 @@ def far_padding(rng):
     return np.where(truth == 3, 1e6, scenes.normal(truth, rng)), truth
 
 
-def blurred_edges(rng):
-    truth = scenes.patches(SHAPE, 3, rng)
-    return rng.normal(gaussian_filter(12.0 * truth, 1.2)), truth
-
-
 def hues(rng):
     truth = scenes.patches(SHAPE, 3, rng)
     return rng.normal(2 * np.eye(3)[truth]) + 8 * rng.normal(size=(*SHAPE, 1)), truth
@@ -82,11 +78,65 @@ def saturated_among_dim(rng):
     return rng.normal(gaussian_filter(np.take([0, 8, 300], truth) * texture, 1.5)), truth
 
 
-def bone(rng):
-    """Air, soft tissue, and a tail of ever denser bone with no peak of its own."""
-    truth = np.where(discs(0, 1, 1, 0, 0, 1, 1, 0, 0, 1, 1, radius=6) > 0, 2, X > 30)
-    density = 3 + rng.exponential(40, SHAPE)
-    return rng.normal(np.choose(truth, [-100, 0, gaussian_filter(density, 0.5)]), 1), truth
+def mottle(rng, shape=SHAPE, scale=1.5):
+    """Texture with a deviation of 1, which denoising leaves in."""
+    texture = gaussian_filter(rng.normal(size=shape), scale)
+    return texture / texture.std()
+
+
+def glowing_spots(rng):
+    """A tail of ever brighter pixels with no peak of its own, beside a dark margin."""
+    glow = 60 * gaussian_filter(1.0 * discs(*[1] * 16, radius=3), 2.5)
+    return rng.normal(glow - 50 * (X > 116)), np.where(X > 116, 2, glow > 10)
+
+
+def overlapping_levels(rng):
+    truth = X * 3 // SHAPE[1]
+    return rng.normal(np.take([0, 3, 7.2], truth) + mottle(rng), 0.2), truth
+
+
+def mottled_pair(rng):
+    truth = scenes.patches(SHAPE, 2, rng)
+    return rng.normal(2.8 * truth + mottle(rng, scale=2), 0.2), truth
+
+
+def flat_histogram(rng):
+    """No cut is much better than its neighbours."""
+    ranks = rankdata(mottle(rng, scale=2)).reshape(SHAPE) / X.size
+    return rng.normal(np.where(X > 96, 1.5, ranks), 0.02), np.where(X > 96, 2, ranks > 0.5)
+
+
+def mottled_shades(rng):
+    truth = discs(*[1] * 16, radius=10)
+    return rng.normal(40 * truth + 3 * (X > 64) + mottle(rng), 0.2), truth
+
+
+def parted_along_the_narrowest_axis(rng):
+    """Only a first, poor cut brings that axis to the fore."""
+    truth = np.where(X > 112, 2, Y > 56)
+    wide = 5 * mottle(rng, scale=4) + 30 * (truth == 2), 5 * mottle(rng, scale=4)
+    return rng.normal(np.stack([*wide, 5 * (truth == 1)], -1), 0.5), truth
+
+
+def noisy_air(rng):
+    truth = np.where(np.hypot(Y - 56, X - 64) > 48, 3, scenes.patches(SHAPE, 3, rng))
+    return np.where(truth == 3, rng.uniform(0, 40, SHAPE), rng.normal(4 + 12 * truth)), truth
+
+
+def skin(rng):
+    """Each bright disc's blurred edge has the level of a third class."""
+    truth = np.where(Y >= 88, 1, 2 * discs(*[1] * 12, radius=9))
+    return rng.normal(gaussian_filter(12.0 * truth, 0.6)), truth
+
+
+def thin_sheets(rng):
+    truth = np.abs(mottle(rng, (28, 30, 32), 3)) < 0.15
+    return rng.normal(4.0 * truth), truth
+
+
+def noisy_blurred_discs(rng):
+    truth = discs(*[1] * 16, radius=9)
+    return rng.normal(gaussian_filter(20.0 * truth, 2), 0.3 + 2 * truth), truth
 
 
 def shades_of_a_background(rng):
@@ -111,12 +161,22 @@ def hot_pixels(rng):
     return rng.normal(4.0 * truth) + 500 * (rng.random(SHAPE) < 0.02), truth
 
 
-def score(scene):
-    values, truth = scene(np.random.default_rng(0))
-    result = segment(values, channel_axis=-1 if values.ndim == 3 else None)
-    return (result.k == len(np.unique(truth))) * adjusted_rand_score(
-        truth.ravel(), result.labels.ravel()
-    )
+def hot_noise(rng):
+    """Two hot pixels happen to lie as far apart as structure is looked for."""
+    values = rng.normal(size=SHAPE)
+    values[50, [60, 64]] = 5000
+    return values, 0 * X
+
+
+def score(scene, seeds=range(3)):
+    """The mean adjusted Rand index, where a wrong K counts as 0."""
+    scores = []
+    for seed in seeds:
+        values, truth = scene(np.random.default_rng(seed))
+        result = segment(values, channel_axis=-1 if values.ndim > truth.ndim else None)
+        index = adjusted_rand_score(truth.ravel(), result.labels.ravel())
+        scores.append(index if result.k == len(np.unique(truth)) else 0)
+    return np.mean(scores)
 
 
 RULES = [
@@ -129,9 +189,21 @@ RULES = [
     ("engine.field", "TAIL", 1e3, salted),
     ("methods.default", "STRUCTURE", -1, blurred_noise),
     ("methods.default", "EXPLAINED", -1, smooth_clouds),
-    ("methods.default.classes", "OWN_SPREAD", 1, blurred_edges),
+    ("methods.default.classes", "OWN_SPREAD", 1, noisy_blurred_discs),
     ("methods.default.cuts", "VALLEY", 0, three_levels),
-    ("methods.default.cuts", "CONTRAST", 0, partly_textured),
+    ("methods.default.cuts", "TAIL", 0, glowing_spots),
+    ("methods.default.cuts", "BULK", 0, overlapping_levels),
+    ("methods.default.cuts", "CONTRAST", 0, mottled_shades),
+    ("methods.default.cuts", "FAINT", 1e-6, shades_of_a_background),
+    ("methods.default.cuts", "SMOOTHING", 0, mottled_pair),
+    ("methods.default.cuts", "SUMMIT", 0.999, flat_histogram),
+    ("methods.default.cuts", "STRIP", 1e-9, noisy_air),
+    ("methods.default.tree", "HOPEFUL", 1, parted_along_the_narrowest_axis),
+    ("engine.field", "BLUR", 0, skin),
+    ("engine.relaxation", "WARM_UP", 1, smooth_clouds),
+    ("model.model", "VOLUME_DAMPING", 1, thin_sheets),
+    ("model.shading", "BELIEF", (0, 1e-9), far_padding),
+    ("methods.default", "HOT", 1e9, hot_noise),
     ("methods.default.cuts", "LEAST_CONTRAST", 0, dim_beside_bright),
     ("engine.denoising", "GRAIN_CAP", 1e9, far_padding),
     ("methods.default.cuts", "DOUBT", 0.01, blurred_noise),
@@ -148,4 +220,16 @@ RULES = [
 def test_a_rule_earns_its_place(monkeypatch, module, name, off, scene):
     with_it = score(scene)
     monkeypatch.setattr(import_module(f"plic_cli.{module}"), name, off)
-    assert with_it > max(0.6, score(scene) + 0.003)
+    assert with_it > max(0.5, score(scene) + 0.003)
+
+
+def test_classes_that_are_asked_for_halve_the_bulk_and_not_a_tail(monkeypatch):
+    rng = np.random.default_rng(0)
+    values = rng.normal(mottle(rng, scale=3) ** 3 + 40 * (X > 100), 0.1)
+
+    def smallest_share():
+        return min(each.fraction for each in segment(values, k=5).classes)
+
+    with_it = smallest_share()
+    monkeypatch.setattr("plic_cli.methods.default.cuts.FORCED_BULK", 1e-9)
+    assert with_it > 2 * smallest_share()

@@ -73,6 +73,20 @@ def test_an_evenly_lit_image_has_no_shading_at_all(seed):
     assert segment(scene(seed)[0]).shading_range is None
 
 
+def test_a_polynomial_that_follows_a_tiny_scene_is_no_shading():
+    for rng in map(np.random.default_rng, range(20)):
+        values = rng.normal(20 + 4 * scenes.clouds((20, 20), 2, rng, 3))
+        assert segment(values).shading_range is None
+
+
+def test_a_study_of_signed_values_is_corrected_only_if_it_shows_shading():
+    ramp = np.linspace(-40, 40, SHAPE[1])
+    assert fitted([scene(seed, offset=-150)[0] for seed in range(3)]).shading == "off"
+    model = fitted([scene(seed, offset=ramp - 150)[0] for seed in range(3)])
+    values, truth = scene(4, offset=-ramp - 150)
+    assert np.mean(segment(values, model=model).labels == truth) > 0.99
+
+
 def test_a_trend_in_one_class_alone_is_no_shading():
     values, truth = scene(0)
     values += (truth == 3) * np.linspace(0, 30, SHAPE[1])

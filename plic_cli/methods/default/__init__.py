@@ -7,7 +7,7 @@ import numpy as np
 
 from plic_cli.engine.denoising import Denoised, roughness
 from plic_cli.engine.field import Field
-from plic_cli.engine.histogram import HOT, Histogram
+from plic_cli.engine.histogram import HOT
 from plic_cli.engine.lattice import REACH
 from plic_cli.engine.lloyd import nearest
 from plic_cli.methods.default import classes, doubts, table
@@ -54,13 +54,13 @@ def alternatives(
     if survey.drawing:
         histogram, bins = survey.drawing
         field = replace(field, scaling=field.scaling.exact())
-        everything = Group.of(histogram)
+        everything = Group(*histogram.arrays)
         tree = Tree(
-            Whole.of(histogram), [everything[everything.bins == each] for each in everything.bins]
+            Whole.of(everything), [everything[everything.bins == each] for each in everything.bins]
         )
     else:
-        histogram, bins = Histogram.of(field, survey.denoised)
-        tree = _search(survey, histogram, start, max(ks[-1], DEFAULT_KMAX) + 1)
+        everything, bins = Group.of(field, survey.denoised)
+        tree = _search(survey, everything, start, max(ks[-1], DEFAULT_KMAX) + 1)
         if sources is not None:
             _merge_unless_together(tree, survey, bins, sources)
 
@@ -89,12 +89,11 @@ def alternatives(
         )
 
 
-def _search(survey: Survey, histogram: Histogram, start: Array | None, most: int) -> Tree:
+def _search(survey: Survey, everything: Group, start: Array | None, most: int) -> Tree:
     field = survey.field
-    everything = Group.of(histogram)
-    tree = Tree(Whole.of(histogram), [everything])
+    tree = Tree(Whole.of(everything, survey.denoised.least_noise), [everything])
     if start is not None:
-        owners = nearest(histogram.level.T, field.scaling.apply(start).T)[0]
+        owners = nearest(everything.level, field.scaling.apply(start).T)[0]
         tree.distinct = [everything[owners == each] for each in np.unique(owners)]
     tree.search(most)
     if tree.unexplained > (1 - EXPLAINED) / 2 and _has_structure(field, survey.denoised):

@@ -22,7 +22,7 @@ VALLEY, TAIL = 3, 4.5
 CONTRAST = 0.17
 """Both are weighed by this power of the share of the image's variance that the cut explains."""
 FAINT = 0.06
-"""Of the range that most pixels lie in: a valley or a tail between levels this close counts half."""
+"""Of the range that most pixels lie in: a valley or a tail across so small a gap counts half."""
 LEAST_CONTRAST = 0.1
 """So that an empty valley parts any two classes that are clear of the noise, however faint."""
 BULK, FORCED_BULK = 1.7, 10
@@ -54,7 +54,7 @@ class Cut(NamedTuple):
 def best_cut(group: Group, others: list[Group], whole: Whole, forced: bool = False) -> Cut:
     """Cut across the group's main axis, or its second if that has a valley, or by its grain."""
     axes = np.linalg.eigh(group.covariance)[1].T[-1 if forced else -2 :]
-    cuts = (_best(*_margins(a, group, others, whole, forced), group.level @ a) for a in axes)
+    cuts = (_best(*_margins(a, group, others, whole, forced), np.dot(a, group.level)) for a in axes)
     return _better(max(cuts, key=lambda cut: cut.margin), group, whole)
 
 
@@ -64,7 +64,7 @@ def cut_between(a: Group, b: Group, others: list[Group], whole: Whole) -> Cut:
     axis /= np.linalg.norm(axis) or 1
     margins, places = _margins(axis, both, others, whole, forced=False)
     margins *= (places > a.centre @ axis) & (places < b.centre @ axis)
-    return _better(_best(margins, places, both.level @ axis), both, whole)
+    return _better(_best(margins, places, np.dot(axis, both.level)), both, whole)
 
 
 def _margins(
@@ -75,7 +75,9 @@ def _margins(
     ways = np.array([other.centre - group.centre for other in others]).reshape(-1, len(axis))
     cosines = ways @ axis / (np.linalg.norm(ways, axis=1) + 1e-30)
     open_ends = (cosines < _SAME_WAY).all(), (cosines > -_SAME_WAY).all()
-    cuts = Profile.of(group.level @ axis, group.count, group.flat, group.width, SMOOTHING, DOUBT)
+    cuts = Profile.of(
+        np.dot(axis, group.level), group.count, group.flat, group.width, SMOOTHING, DOUBT
+    )
 
     def clear_of(variance: float) -> Array:
         return np.asarray(cuts.gap**2 / (cuts.gap**2 + variance + 1e-60))
@@ -110,7 +112,7 @@ def _better(cut: Cut, group: Group, whole: Whole) -> Cut:
     if purity <= cut.margin:
         return cut
     # Grain spreads a little beyond a noisy class, so the residuals have the last word.
-    rank = ((group.grain - group.grain.min()) * _GRAINS).astype(int)
+    rank = ((group.log_noise - group.log_noise.min()) * _GRAINS).astype(int)
     counts, squares = (np.bincount(rank, group.count * w).cumsum() for w in (1, group.residual))
     sizes = np.array([counts, counts[-1] - counts])
     variances = np.array([squares, squares[-1] - squares]) / np.maximum(sizes, 1) + 1e-30

@@ -7,7 +7,8 @@ import numpy as np
 from plic_cli.engine import mixture
 from plic_cli.engine.field import Field, tally
 from plic_cli.engine.gaussians import Gaussians
-from plic_cli.engine.lattice import RUN, Lattice
+from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.picking import every_few
 from plic_cli.methods import scoring
 from plic_cli.methods.default.groups import labels_of_bins
 from plic_cli.methods.default.tree import Groups
@@ -30,13 +31,12 @@ class Scorer:
         self.bins, self.lattices, self.phi = bins, lattices, phi
         # Neighbourhoods differ in fine detail, so comparing them takes more of it.
         self.sweeps = 1 if len(lattices) == 1 else 5
-        self.runs = _thinned(field.runs, _SCORED_RUNS)
-        pixels = (self.runs[:, None] + np.arange(RUN, dtype=np.uint64)).ravel().astype(int)
-        self.pixels = pixels[field.valid[pixels]]
-        self.scored = np.zeros_like(field.valid)
-        self.scored[self.pixels] = True
+        self.part = self.field.thinned(_SCORED_RUNS)
+        self.runs, self.scored = self.part.runs, self.part.valid
+        self.pixels = np.flatnonzero(self.scored)
         self.values = field.values.take(self.pixels, axis=1)
-        self.part = self.field.only(self.scored)
+        widest = max(lattices, key=lambda lattice: lattice.neighbours)
+        self.around = np.flatnonzero(~widest.interior(~self.scored))
         self.points = mixture.Points.of(self.part, _COLOURS)
 
     def choose_lattice(self, groups: Groups) -> None:
@@ -51,9 +51,14 @@ class Scorer:
 
     def score(self, groups: Groups, closely: bool = False) -> Score:
         k, owners = len(groups), np.insert(labels_of_bins(groups), 0, 0)  # bin 0 is for no pixel
-        labels, field = owners.take(self.bins), self.field
-        runs = np.union1d(self.runs, _thinned(field.runs, _PHI_RUNS)) if closely else self.runs
-        origins, sums, _ = tally(self.values, labels[self.pixels], k)
+        field, runs = self.field, self.runs
+        if closely:
+            labels = owners.take(self.bins)
+            runs = np.union1d(runs, every_few(field.runs, _PHI_RUNS))
+        else:  # only the scored pixels and their neighbours are read
+            labels = np.zeros(len(self.bins), np.uint16)
+            labels[self.around] = owners.take(self.bins.take(self.around))
+        origins, sums = tally(self.values, labels[self.pixels], k)
         found, phi = Gaussians.from_sums(origins, sums, field.scaling.step), self.phi or 0
 
         def estimate(start: float) -> float:
@@ -66,11 +71,7 @@ class Scorer:
         for _ in range(self.sweeps if k > 1 else 0):
             field.icm(labels, found.classes, phi, (origins, sums), runs)
             phi = estimate(phi) if self.phi is None else phi
-            found = Gaussians.from_sums(*tally(self.values, labels[self.pixels], k)[:2], found.step)
+            found = Gaussians.from_sums(*tally(self.values, labels[self.pixels], k), found.step)
         row = scoring.score(self.part, labels, self.scored, found, phi)
         marginal = scoring.marginal(self.points, found)
         return replace(row, mmic=scoring.mmic(self.part, marginal))
-
-
-def _thinned(runs: Array, count: int) -> Array:
-    return runs[:: len(runs) // count | 1].copy()

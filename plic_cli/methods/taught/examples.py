@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from plic_cli.engine.picking import evenly
 from plic_cli.model import looks, tiles
 from plic_cli.model.grid import Arrays
 from plic_cli.model.lighting import Lighting
@@ -37,7 +38,7 @@ def examples(image: Image | Vast, light: Callable[[], Lighting]) -> Image | None
     for number in np.unique(numbers):
         own = np.flatnonzero(numbers == number)
         count = min(len(own), max(_LEAST_WINDOWS, int(_CLASS_PIXELS / sizes[own].mean())))
-        chosen += own[(2 * np.arange(count) + 1) * len(own) // (2 * count)].tolist()
+        chosen += evenly(own, count).tolist()
     if not chosen:
         return None
     pieces, lighting = [], light()

@@ -6,6 +6,7 @@ import numpy as np
 
 from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.picking import every_few
 from plic_cli.errors import ImageError
 from plic_cli.methods.grids import lattices
 from plic_cli.model.model import Model
@@ -80,7 +81,7 @@ def from_atlas(survey: Survey, settings: Settings) -> Model:
 
 
 def _sites(field: Field) -> Array:
-    return np.flatnonzero(field.valid)[:: field.count // _SITES | 1]
+    return every_few(np.flatnonzero(field.valid), _SITES)
 
 
 def _model(

@@ -7,8 +7,10 @@ import numpy as np
 
 from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import RUN
+from plic_cli.engine.picking import evenly
 from plic_cli.errors import ImageError
 from plic_cli.methods.grids import lattices
+from plic_cli.methods.inputs import is_constant
 from plic_cli.model.channels import mixed_scaling
 from plic_cli.model.looks import Looks, blur_count, features
 from plic_cli.model.model import Model
@@ -78,12 +80,11 @@ def fit(survey: Survey, marked: Image, settings: Settings) -> Model:
 
 def _varied(plain: Image, marked: Image) -> Image:
     """A sample of an image that is nearly all of one value may lack the rest."""
-    values = plain.values if plain.valid is None else plain.values[plain.valid]
-    return plain if np.ptp(values.reshape(-1, plain.channels), axis=0).any() else marked
+    return marked if is_constant(plain) else plain
 
 
 def _some(places: Array, most: int) -> Array:
-    return places if len(places) <= most else places[np.arange(most) * len(places) // most]
+    return evenly(places, min(most, len(places)))
 
 
 def _ridge(classes: list[Array], unmarked: Array, count: int, blurs: int) -> Array:
