@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from plic_cli.api import segment
     from plic_cli.errors import PlicError
     from plic_cli.model.model import Model
-    from plic_cli.pipeline import segment
     from plic_cli.types import Segmentation
 
 __all__ = ["Model", "PlicError", "Segmentation", "segment"]
@@ -15,7 +15,7 @@ _HOMES = {
     "Model": "model.model",
     "PlicError": "errors",
     "Segmentation": "types",
-    "segment": "pipeline",
+    "segment": "api",
 }
 
 

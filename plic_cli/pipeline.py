@@ -6,84 +6,19 @@ the frames of a movie and a study differ only in what is surveyed.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from plic_cli.arrays import as_binary, as_image
-from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
 from plic_cli.methods import applying, dispatch, extras, inputs, study, taught
 from plic_cli.methods.inputs import Pixels
-from plic_cli.methods.naming import check_names, named
+from plic_cli.methods.naming import named
 from plic_cli.methods.summary import relabelled
 from plic_cli.methods.taught.examples import examples
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
 from plic_cli.model.vast import Vast, layers_of
-from plic_cli.selection import Selection
 from plic_cli.settings import ANATOMY, PUBLISHED_METHODS, Settings
-from plic_cli.steering import steered
 from plic_cli.types import ClassSummary, Image, Segmentation
-
-
-def segment(
-    array: ArrayLike,
-    k: int | None = None,
-    kmax: int | None = None,
-    method: str = "plic",
-    mask: ArrayLike | None = None,
-    channel_axis: int | None = None,
-    spacing: Sequence[float] | None = None,
-    *,
-    channels: str | Sequence[int] | None = None,
-    crop: str | Sequence[slice] | None = None,
-    nodata: float | None = None,
-    edges: ArrayLike | None = None,
-    marks: ArrayLike | None = None,
-    priors: ArrayLike | None = None,
-    model: Model | None = None,
-    threads: int = 1,
-    **options: Any,
-) -> Segmentation:
-    """Segment a 2-D or 3-D array, as `plic segment` does a file.
-
-    Args:
-        array: The image. NaN, infinity and the masked entries of a masked array are left out.
-        k: A fixed number of classes. Without it, K is chosen.
-        kmax: The greatest K to compare: 8 unless given, and no cap for the Dirichlet methods.
-        method: As `--method`.
-        mask: Non-zero where pixels count, with the array's spatial shape or that of its planes.
-        channel_axis: The axis that holds colours or bands. Without it, every axis is spatial.
-        spacing: A pixel's extent along each spatial axis.
-        channels: Use only these, counted from 1 as `--channels` does.
-        crop: Use only this part: a slice for each spatial axis. Labels are 0 outside it.
-        nodata: Leave out pixels of this value.
-        edges: Non-zero on edges that the Dirichlet methods' links must not cross.
-        marks: The labels of some example pixels, and 0 elsewhere, with the array's spatial shape.
-        priors: How likely each class is at each pixel, of shape (k, *spatial).
-        model: Classes from `plic fit`, read with `Model.from_json`.
-        threads: How many cores to use. The result does not depend on it.
-        **options: The command's other settings, such as `means=[-100, 40]` or `fractions=True`.
-
-    Raises:
-        PlicError: The settings or the array make no sense. The message says why.
-    """
-    if isinstance(model, Model) and options.get("names") is None:
-        options["names"] = model.names
-    settings = Settings(k=k, kmax=kmax, method=method, **options)
-    given = {"edges": edges, "model": model, "marks": marks, "priors": priors}
-    settings.check_use(**{name: value is not None for name, value in given.items()})
-    check_names(settings, model)
-    image = Selection.of(channels, crop, nodata).apply(as_image(array, mask, channel_axis, spacing))
-    image = replace(image, edges=as_binary(edges, "edge map", image.shape))
-    result = segment_image(steered(image, marks, priors), settings, model=model, threads=threads)
-    if (planes := result.corrected) is None:
-        return result
-    planes = planes[0] if channel_axis is None else np.moveaxis(planes, 0, channel_axis)
-    return replace(result, corrected=planes)
 
 
 def segment_image(
@@ -116,51 +51,6 @@ def segment_frames(
             yield error
 
 
-def segment_corrected(
-    images: Sequence[Image],
-    settings: Settings,
-    corrections: Sequence[Correction],
-    *,
-    model: Model | None = None,
-    threads: int = 1,
-) -> Iterator[Segmentation | ImageError]:
-    """As `segment_frames`, with a person's corrections made before the smoothing and the region."""
-    from plic_cli.methods import correcting
-
-    def labelled(frames: Sequence[Image], given: Settings) -> Iterator[Segmentation]:
-        for result in segment_frames(frames, given, threads=threads):
-            if isinstance(result, ImageError):
-                raise result
-            yield result
-
-    plain = replace(settings.without_region(), smooth=False, fractions=False)
-    outcomes = list(segment_frames(images, plain, model=model, threads=threads))
-    results = [each for each in outcomes if isinstance(each, Segmentation)]
-    if len(results) < len(images):
-        images = [images[i] for i, each in enumerate(outcomes) if isinstance(each, Segmentation)]
-    if not results:
-        yield from outcomes
-        return
-    fixed = bool(model or results[0].steering)
-    results = correcting.corrected(images, results, corrections, plain, labelled, fixed)
-    shared = correcting.pooled(each for result in results for each in result.classes)
-    classes = tuple(shared.values()) if len(images) > 1 else ()
-    done = (_finished(*pair, settings, classes) for pair in zip(images, results, strict=True))
-    yield from (each if isinstance(each, ImageError) else next(done) for each in outcomes)
-
-
-def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator[Segmentation]:
-    """Yield what the default method would give for each K in its table, from one fit."""
-    from plic_cli.methods import default
-
-    image = confined(image, settings, threads)[0]
-    tidy = inputs.tidied(image)
-    if not (inputs.is_scant(tidy) or inputs.is_constant(tidy)):
-        survey, lighting = _surveyed(tidy, settings.shading, threads)
-        for model in default.alternatives(survey, settings):
-            yield _finished(image, applying.own(tidy, model, lighting, settings, threads), settings)
-
-
 def confined(image: Pixels, settings: Settings, threads: int = 1) -> tuple[Pixels, tuple[str, ...]]:
     """With `within`, exclude all but the region, and say what deserves a look in that.
 
@@ -186,11 +76,11 @@ def _segmented(
     if model:
         result = _with_model(image, model, settings, threads, foreign=foreign)
     else:
-        result = _finished(image, _alone(inputs.tidied(image), settings, threads), settings)
+        result = finished(image, _alone(inputs.tidied(image), settings, threads), settings)
     return replace(result, notes=result.notes + notes)
 
 
-def _surveyed(
+def surveyed(
     image: Image | Vast, shading: str, threads: int, model: Model | None = None
 ) -> tuple[Survey, Lighting]:
     """Return the pixels to fit or to score, evenly lit, and what was taken out of them."""
@@ -210,7 +100,7 @@ def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentatio
         assert isinstance(image, Image)
         result = dispatch.partition(image, settings, threads)
     else:
-        survey, lighting = _surveyed(image, settings.shading, threads)
+        survey, lighting = surveyed(image, settings.shading, threads)
         result = applying.own(image, dispatch.fit(survey, settings), lighting, settings, threads)
     if result.k < (least := settings.ks[0]):
         note = f"only {result.k} of the {least} classes asked for could be filled"
@@ -222,7 +112,7 @@ def _as_steered(image: Image | Vast, settings: Settings, threads: int) -> Segmen
     """The classes keep a person's numbers, even those that get no pixel."""
     if inputs.is_constant(image):
         raise ImageError("the image is blank: it has only one value, so no classes can be fitted")
-    survey, lighting = _surveyed(image, settings.shading, threads)
+    survey, lighting = surveyed(image, settings.shading, threads)
     marked = examples(image, lambda: lighting) if "marks" in layers_of(image) else None
     model = taught.fit(survey, settings, [marked] if marked else [])
     return applying.shared(image, model, lighting, settings, threads)
@@ -245,19 +135,27 @@ def _with_model(
         model = replace(model, phi=settings.phi)
     survey = None
     if not inputs.is_scant(tidy):
-        survey, lighting = _surveyed(tidy, model.shading, threads, model)
+        survey, lighting = surveyed(tidy, model.shading, threads, model)
         if foreign:
             applying.check_described(survey.image, model)
     result = applying.shared(tidy, model, lighting, settings, threads)
     if survey and foreign:
         result = replace(result, table=applying.scored(survey, result.labels, model), notes=())
-    return _finished(image, result, settings, model.classes)
+    return finished(image, result, settings, model.classes)
 
 
 def _model_of_frames(images: Sequence[Image | Vast], settings: Settings) -> Model | None:
     """Return None where the frames have no classes to share."""
     if not settings.finds_classes:
         return None
+    samples, marked = sampled_frames(images, settings)
+    return study.fit(samples, settings, marked) if samples else None
+
+
+def sampled_frames(
+    images: Sequence[Image | Vast], settings: Settings
+) -> tuple[list[Image], dict[int, Image] | None]:
+    """Return the frames' samples and, if marks were given, the marked places by sample."""
     samples, errors, marked, has_marks = list[Image](), [], {}, False
     for index in range(len(images)):
         try:
@@ -269,14 +167,12 @@ def _model_of_frames(images: Sequence[Image | Vast], settings: Settings) -> Mode
             samples.append(sample)
         except ImageError as error:
             errors.append(error)
-    if not samples and settings.within:  # no frame has such a region, which is no fault
-        return None
-    if not samples:
+    if not samples and not settings.within:  # that no frame has such a region is no fault
         raise ImageError(f"no frame can be segmented: {errors[0]}")
-    return study.fit(samples, settings, marked if has_marks else None)
+    return samples, marked if has_marks else None
 
 
-def _finished(
+def finished(
     image: Image | Vast,
     result: Segmentation,
     settings: Settings,

@@ -216,7 +216,7 @@ class Settings:
         _within("link-distance", self.link_distance, 1, 8)
 
     def without_region(self) -> "Settings":
-        return replace(self, roi=None, keep=None, fill_holes=False)
+        return replace(self, roi=None, keep=None, fill_holes=False, within=False)
 
     def with_k(self, k: int) -> "Settings":
         """The same, with no choice of K."""

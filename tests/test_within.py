@@ -11,6 +11,7 @@ import plic_cli
 from plic_cli.simulate.phantoms import chest_ct
 from tests.batch.helpers import table
 from tests.chests import dice
+from tests.report.helpers import layers_of
 
 CT = chest_ct()
 LUNGS = ndimage.binary_fill_holes(CT.truth == 2)
@@ -54,3 +55,17 @@ def test_a_model_and_slices_keep_to_the_lungs(plic):
         assert [int(row["pixels"]) > 0 for row in table()] == [False, False, True]
         assert dice(tifffile.imread("out/ct/stack.tif/z001.labels.tif") > 0, LUNGS) > 0.96
         plic("measure", "out", "--objects", "--report")
+
+
+@pytest.mark.parametrize(
+    ("wish", "k"), [(("--k", 3), 3), (("--merge", "1,2"), 1), (("--split", 1), 3)]
+)
+def test_classes_within_a_region_can_be_seen_and_corrected(plic, workplace, wish, k):
+    tifffile.imwrite("ct.tif", CT.values)
+    plic("segment", "ct.tif", "-o", "out", "--roi", "lung", "--within", "--k", 2, "--report")
+    inside = layers_of("ct.tif")["labels"][0] > 0
+    assert dice(inside, LUNGS) > 0.9
+    plic("correct", "out", "ct.tif", *wish)
+    labels = layers_of("ct.tif")["labels"][0]
+    assert np.array_equal(labels > 0, inside)
+    assert labels.max() == k

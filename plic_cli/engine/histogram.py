@@ -148,7 +148,8 @@ def _tally(
         for x in range(RUN):
             bits = float32(noise[at + x] + least_noise * float32(0.25)).view(int32)
             noise_bits[x] = bits if planes == 1 else _ONE
-            shift[x] = max((bits >> 23) - 127 + 23 - 3, _FINEST) if planes == 1 else _COLOUR_BIN
+            eighth = int32((bits >> 23) - 127 + 23 - 3)  # of the noise, as a shift of the bits
+            shift[x] = max(eighth, int32(_FINEST)) if planes == 1 else int32(_COLOUR_BIN)
             key[x], residual[x] = noise_bits[x] >> 21, 0
         for c in range(min(planes, _KEYED_PLANES)):
             for x in range(RUN):

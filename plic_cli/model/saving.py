@@ -48,9 +48,8 @@ def from_json(text: str) -> Model:
         if content["version"] > VERSION:
             raise ValueError(f"version {content['version']} needs a newer plic")
         if content["version"] == 1 and "checksums" not in content:
-            content = _from_version_1(content)
-        else:
-            _check_unedited(content)
+            return _check_means_untyped(_checked(_model(_from_version_1(content))))
+        _check_unedited(content)
         return _checked(_model(content))
     except json.JSONDecodeError as error:
         place = f"{error.msg.removesuffix(' at')} at line {error.lineno}"
@@ -81,10 +80,33 @@ def _check_unedited(content: Json) -> None:
     for key in now | then:
         if now.get(key) != then.get(key):
             change = "added" if key not in then else "edited" if key in now else "removed"
-            raise UsageError(
-                f"the model's {key} was {change}, and only a class's name, phi, shading and notes"
-                " can be edited; for other classes, fit again with --means or --marks"
-            )
+            raise _edited(key, change)
+
+
+def _check_means_untyped(model: Model) -> Model:
+    """Version 1 has no checksums. There, a round mean that is not its density's was typed in.
+
+    Under `mmic` the densities overlap, and may lie anywhere beside the labels' means.
+    """
+    if model.method == "mmic":
+        return model
+    scaling, densities = model.scaling, model.gaussians
+    for each, mean, covariance in zip(
+        model.classes, densities.means, densities.covariances, strict=True
+    ):
+        if any(each.mean[c] == float(f"{each.mean[c]:.6g}") for c in scaling.channels):
+            gap = np.linalg.norm(scaling.apply(np.array([each.mean]))[:, 0] - mean)
+            own = np.linalg.norm(np.take(each.sd, scaling.channels) / scaling.span)
+            if gap > max(np.sqrt(covariance.trace() + scaling.step @ scaling.step), own):
+                raise _edited("classes.mean", "edited")
+    return model
+
+
+def _edited(key: str, change: str) -> UsageError:
+    return UsageError(
+        f"the model's {key} was {change}, and only a class's name, phi, shading and notes"
+        " can be edited; for other classes, fit again with --means or --marks"
+    )
 
 
 def _model(content: Json) -> Model:

@@ -125,7 +125,7 @@ class _Pairs:
         # A row for each term's change within each pair, and one for the values' own.
         self.changes = np.empty((len(self.basis) + 1, self.ends[-1]), np.float32)
         for term, change in zip(self.basis, self.changes, strict=False):
-            np.subtract(*term.take(self.pairs), out=change)
+            np.subtract(term.take(self.pairs[0]), term.take(self.pairs[1]), out=change)
         # A fit is judged on other pairs than those that it has seen.
         self.distant = np.hstack([self._paired(r, lag) for r in _REACHES[2:] for lag in (2, 3)])
 

@@ -41,11 +41,15 @@ class PageTask(Task):
         return 3 + extra_bytes(fit_settings(self.record), None, threads)
 
     def run(self, job: Job, scan: "Scan") -> Iterator[Result]:
-        from plic_cli.report.alternatives import Alternatives
+        from plic_cli.report.alternatives import Alternatives, Refit
         from plic_cli.report.histograms import histograms
         from plic_cli.report.pictures import read_planes, view_of
 
         indices = {job.source.name + suffix: i for i, suffix in enumerate(scan.suffixes)}
+        refits: dict[str, Refit] = {}
+        for position in scan.positions():
+            refit = Refit(self.record, position.images, job.threads)
+            refits |= {job.source.name + suffix: refit for suffix in position.suffixes}
         for entry in entries_of(self.record, SEGMENT):
             if not entry.files:  # it failed
                 yield _page(self.record, entry, "", Drawing())
@@ -60,7 +64,7 @@ class PageTask(Task):
             measured = self.measures.get(entry.name)
             maps = read_planes([self.out / file for file in object_maps(measured)], frame)[1]
             roi, objects = (next(iter(some), None) for some in (planes[1:], maps))
-            others = Alternatives(self.record, entry, image, planes[0], job.threads)
+            others = Alternatives(entry, image, planes[0], refits.get(entry.name))
             view = view_of(frame, image, planes[0], roi, objects, others=others)
             drawing = Drawing(view, charts, others.neighbours, first_channel(measured))
             yield _page(self.record, entry, self.notice, drawing)

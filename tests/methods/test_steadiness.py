@@ -8,7 +8,7 @@ from imageio.v3 import imread
 from sklearn.metrics import adjusted_rand_score
 
 from plic_cli import segment
-from plic_cli.pipeline import alternatives
+from plic_cli.revising import alternatives
 from plic_cli.settings import Settings
 from plic_cli.types import Image
 from tests import scenes

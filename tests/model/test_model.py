@@ -24,6 +24,12 @@ def test_a_model_of_the_first_version_still_labels():
     assert np.mean(segment(values, model=model).labels == truth + 1) > 0.995
 
 
+@pytest.mark.parametrize("typed", [110, 88.5, -3])
+def test_a_mean_typed_into_a_model_of_the_first_version_is_refused(typed):
+    with pytest.raises(UsageError, match=r"classes\.mean was edited"):
+        Model.from_json(STORED.replace("99.325", str(typed)))
+
+
 @pytest.mark.parametrize("method", POTTS_METHODS)
 @pytest.mark.parametrize("channels", [1, 3, 9])
 def test_a_saved_model_gives_the_same_results(method, channels):

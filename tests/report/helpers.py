@@ -35,12 +35,21 @@ def text_of(name):
     return html.unescape(page_path(name).read_text("utf-8"))
 
 
-def layers_of(name):
-    """By layer, the page's slices as one array."""
+def slices_of(name):
     found = re.search(
         r'<script id="slices"[^>]*>(.*?)</script>', page_path(name).read_text("utf-8")
     )
-    slices = json.loads(found[1]) if found else [{}]
+    return json.loads(found[1]) if found else [{}]
+
+
+def others_of(name):
+    """By K, the labels that the page offers for its first slice."""
+    return {int(k): _decoded(url) for k, url in slices_of(name)[0]["others"].items()}
+
+
+def layers_of(name):
+    """By layer, the page's slices as one array."""
+    slices = slices_of(name)
     return {
         layer: np.stack([_decoded(one[layer]) for one in slices])
         for layer in slices[0]

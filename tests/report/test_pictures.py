@@ -11,7 +11,7 @@ from PIL import Image
 from plic_cli.report import pictures
 from plic_cli.report.histograms import MOST_BINS, bin_edges
 from tests.formats.helpers import AXIAL, OBLIQUE, save_series
-from tests.report.helpers import corner, layers_of, listed, save_scene, text_of
+from tests.report.helpers import corner, layers_of, listed, others_of, save_scene, text_of
 
 SHAPE = (10, 24, 32)
 
@@ -79,6 +79,18 @@ def test_each_time_point_has_its_own_page(segment):
     segment()
     assert_shows("in/a.tif/t000", truth)
     assert_shows("in/a.tif/t001", truth[::-1])
+
+
+@pytest.mark.parametrize("options", [(), ("--method", "classic"), ("--roi", "bright", "--within")])
+def test_a_time_point_shows_what_correcting_its_movie_would_give(segment, plic, options):
+    bands = np.take((20, 200, 260, 380), np.indices((40, 48))[1] // 12)
+    series = np.random.default_rng(0).normal([bands, bands[:, ::-1], bands], 4).astype("f4")
+    tifffile.imwrite("in/a.tif", series, imagej=True, metadata={"axes": "TYX"})
+    segment("--kmax", 4, *options)
+    offered = others_of("in/a.tif/t001")
+    plic("correct", "out", "in/a.tif", "--k", k := max(offered))
+    assert np.array_equal(offered[k], layers_of("in/a.tif/t001")["labels"][0])
+    assert len(offered) == 3
 
 
 def test_large_images_are_thinned_and_say_so(segment, monkeypatch):

@@ -166,7 +166,8 @@ def segment_scan(
     corrections: Sequence[Correction] = (),
 ) -> Iterator["Segmentation | ImageError"]:
     """A segmentation for each image of one position, or why it has none."""
-    from plic_cli.pipeline import segment_corrected, segment_frames
+    from plic_cli.pipeline import segment_frames
+    from plic_cli.revising import segment_corrected
 
     model = load_model(model_json)
     try:
