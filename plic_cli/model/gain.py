@@ -16,7 +16,7 @@ LIKELIER = 2.5
 """How many times better another gain must match, to be preferred to that."""
 CLOSER = 6
 """Or, with three peaks or more, how many times less it must leave unmatched."""
-_SMOOTHING = 6  # so wide that, where contrast differs too, no one peak decides
+_SMOOTHING = 9  # so wide that, where contrast differs too, no one peak decides
 _WIDEST = 140  # bins
 _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light

@@ -95,9 +95,15 @@ def _search(survey: Survey, everything: Group, start: Array | None, most: int) -
     if start is not None:
         owners = nearest(everything.level, field.scaling.apply(start).T)[0]
         tree.distinct = [everything[owners == each] for each in np.unique(owners)]
+    first = tree.distinct
     tree.search(most)
-    if tree.unexplained > (1 - EXPLAINED) / 2 and _has_structure(field, survey.denoised):
+    if tree.unexplained <= (1 - EXPLAINED) / 2:  # so clear that structure need not be looked for
+        return tree
+    if _has_structure(field, survey.denoised):
         tree.cut_until(EXPLAINED)
+    else:
+        tree = Tree(tree.whole._replace(has_structure=False), first)
+        tree.search(most)
     return tree
 
 

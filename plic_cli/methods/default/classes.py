@@ -8,7 +8,7 @@ from plic_cli.methods.default.cuts import GRAINIER
 from plic_cli.methods.default.tree import Groups
 from plic_cli.types import Array
 
-OWN_SPREAD = 0.2
+OWN_SPREAD = 0.3
 """How far each class's variance moves from the common one towards its own, in logs. With the
 common one, a border falls halfway between two levels, which is where a blurred edge really is."""
 
@@ -16,12 +16,15 @@ common one, a border falls halfway between two levels, which is where a blurred 
 def ordered(groups: Groups, scaling: Scaling) -> Groups:
     """Sort groups by their mean over the channels."""
     direction = scaling.brightness[0]
-    return sorted(groups, key=lambda group: group.mean @ direction)
+    return sorted(groups, key=lambda group: group.centre @ direction)
 
 
 def gaussians(groups: Groups, step: Array) -> Gaussians:
-    """Return round densities: the planes are whitened, so noise is alike in all of them."""
-    counts, means = np.array([g.pixels for g in groups]), np.array([g.mean for g in groups])
+    """Return round densities: the planes are whitened, so noise is alike in all of them.
+
+    A class's mean is that of its flat pixels, since those on its edges are mixed with others.
+    """
+    counts, means = np.array([g.pixels for g in groups]), np.array([g.centre for g in groups])
     variances = np.array([group.raw_scatter for group in groups]) / counts / len(step)
     if len(groups) > 1 and (variances > 1e-20).any():
         variances = _tempered(means, np.maximum(variances, (step**2).mean() / 12))

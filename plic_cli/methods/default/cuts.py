@@ -21,11 +21,11 @@ VALLEY, TAIL = 3, 4.5
 """The margin that each gives for a dip of 1 in the log of the density."""
 CONTRAST = 0.17
 """Both are weighed by this power of the share of the image's variance that the cut explains."""
-FAINT = 0.06
+FAINT = 0.065
 """Of the range that most pixels lie in: a valley or a tail across so small a gap counts half."""
 LEAST_CONTRAST = 0.1
 """So that an empty valley parts any two classes that are clear of the noise, however faint."""
-BULK, FORCED_BULK = 1.7, 10
+BULK, FORCED_BULK = 2, 10
 """What that share itself adds: in the search, and when more classes are wanted than it found."""
 SMOOTHING = 0.14
 """Of the gap between the two sides: the half-width of the histogram's smoothing."""
@@ -84,7 +84,7 @@ def _margins(
 
     # Far padding adds any amount of variance, but takes no contrast from the classes.
     usual = min(whole.denoised, whole.pixels * (3 * whole.spread) ** 2 + 1e-30)
-    visible = clear_of((FAINT * whole.spread) ** 2)
+    visible = cuts.gap**4 / (cuts.gap**4 + (FAINT * whole.spread) ** 4 + 1e-120)
     contrast = np.maximum(
         visible * (cuts.flat_scatter / usual) ** CONTRAST,
         clear_of(group.noise) * LEAST_CONTRAST,
@@ -92,7 +92,11 @@ def _margins(
     share, own_share = cuts.scatter / whole.raw, cuts.scatter / (group.scatter + 1e-30)
     valley = VALLEY * np.maximum(cuts.valley, 0) * contrast
     tail = TAIL * np.maximum(cuts.dent, 0) * visible * share**CONTRAST * own_share
-    bulk = (FORCED_BULK if forced else BULK) * share * np.exp(np.minimum(cuts.dent, 0))
+    bulk = (
+        (FORCED_BULK if forced else BULK * whole.has_structure)
+        * share
+        * np.exp(np.minimum(cuts.dent, 0))
+    )
     margins = valley + tail * np.where(cuts.lesser > 0, *open_ends) + bulk
     return margins * (forced or cuts.fewest >= SPECK), cuts.place
 

@@ -63,6 +63,8 @@ class Whole(NamedTuple):
     raw: float
     denoised: float
     """Like `raw`, a sum of squares."""
+    has_structure: bool = True
+    """If not, as in blurred noise, a broad histogram is no sign of two classes."""
 
     @classmethod
     def of(cls, everything: Group, least_noise: float = 0) -> Self:
