@@ -134,9 +134,10 @@ def thin_sheets(rng):
     return rng.normal(4.0 * truth), truth
 
 
-def noisy_blurred_discs(rng):
+def textured_discs(rng):
+    """A quiet background would lose the whole of each blurred edge to the wide class."""
     truth = discs(*[1] * 16, radius=9)
-    return rng.normal(gaussian_filter(20.0 * truth, 2), 0.3 + 2 * truth), truth
+    return rng.normal(gaussian_filter(truth * (20 + 5 * mottle(rng)), 1), 0.3), truth
 
 
 def shades_of_a_background(rng):
@@ -189,7 +190,7 @@ RULES = [
     ("engine.field", "TAIL", 1e3, salted),
     ("methods.default", "STRUCTURE", -1, blurred_noise),
     ("methods.default", "EXPLAINED", -1, smooth_clouds),
-    ("methods.default.classes", "OWN_SPREAD", 1, noisy_blurred_discs),
+    ("methods.default.classes", "OWN_SPREAD", 1, textured_discs),
     ("methods.default.cuts", "VALLEY", 0, three_levels),
     ("methods.default.cuts", "TAIL", 0, glowing_spots),
     ("methods.default.cuts", "BULK", 0, overlapping_levels),

@@ -11,16 +11,17 @@ from plic_cli.types import Score, Status
 
 WAVER = 0.12
 """About how far the log of a margin moves when an image is trimmed or faintly disturbed."""
-CLOSE = 1.15
+CLOSE = 1
 """A call is close if the log of its margin is within this many times the share of the pixels that
 would change class. So the more it matters, the sooner it is noted."""
+_USUAL_PIXELS = 1 << 17  # both are for an image of this size
 
 
 def judged(rows: dict[int, Score], tree: Tree, chosen: int, ks: range) -> tuple[Score, ...]:
     """Give each row its status, and the chance that a like image would get its K."""
-    found, margins = len(tree.distinct), [call.margin for call in tree.calls]
-    fewer = 1 - _chance(min((m for m in margins if m >= 1), default=math.inf))
-    more = _chance(max((m for m in margins if m < 1), default=0))
+    found, leads = len(tree.distinct), [_lead(call, tree) for call in tree.calls]
+    fewer = 1 - _chance(min((each for each in leads if each >= 0), default=math.inf))
+    more = _chance(max((each for each in leads if each < 0), default=-math.inf))
     posteriors = dict.fromkeys(rows, 0.0)
     for k, chance in ((found - 1, fewer), (found, 1 - fewer - more), (found + 1, more)):
         posteriors[min(max(k, min(rows)), max(rows))] += chance
@@ -40,7 +41,7 @@ def notes(tree: Tree, groups: Groups, ks: range) -> tuple[str, ...]:
 
     def closeness(call: Call) -> float:
         share = min(call.a.pixels, call.b.pixels) / tree.whole.pixels
-        return abs(math.log(call.margin or 1e-9)) / share
+        return abs(_lead(call, tree)) / share
 
     k, found = len(groups), len(tree.distinct)
     if k > found:
@@ -61,9 +62,14 @@ def notes(tree: Tree, groups: Groups, ks: range) -> tuple[str, ...]:
     return tuple(said)
 
 
-def _chance(margin: float) -> float:
-    """Return the chance that a margin would be above 1 on a like image."""
-    return 0.5 * math.erfc(-math.log(margin) / WAVER / math.sqrt(2)) if margin else 0.0
+def _lead(call: Call, tree: Tree) -> float:
+    """Return the log of a margin, discounted in a small image, where margins waver more."""
+    return math.log(call.margin or 1e-9) * math.pow(tree.whole.pixels / _USUAL_PIXELS, 0.25)
+
+
+def _chance(lead: float) -> float:
+    """Return the chance that a like image would find the two groups distinct."""
+    return 0.5 * math.erfc(-lead / WAVER / math.sqrt(2))
 
 
 def _listed(numbers: list[int]) -> str:
