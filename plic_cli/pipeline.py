@@ -13,16 +13,16 @@ from plic_cli.methods.inputs import Pixels
 from plic_cli.methods.naming import named
 from plic_cli.methods.summary import relabelled
 from plic_cli.methods.taught.examples import examples
+from plic_cli.model.large_image import LargeImage, layers_of
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
-from plic_cli.model.vast import Vast, layers_of
 from plic_cli.settings import ANATOMY, PUBLISHED_METHODS, Settings
 from plic_cli.types import ClassSummary, Image, Segmentation
 
 
 def segment_image(
-    image: Image | Vast, settings: Settings, *, model: Model | None = None, threads: int = 1
+    image: Image | LargeImage, settings: Settings, *, model: Model | None = None, threads: int = 1
 ) -> Segmentation:
     """Segment one image, by the settings' method or with a model's classes."""
     inputs.checked(image, model.axes if model else 2)
@@ -30,7 +30,7 @@ def segment_image(
 
 
 def segment_frames(
-    images: Sequence[Image | Vast],
+    images: Sequence[Image | LargeImage],
     settings: Settings,
     *,
     model: Model | None = None,
@@ -70,7 +70,12 @@ def confined(image: Pixels, settings: Settings, threads: int = 1) -> tuple[Pixel
 
 
 def _segmented(
-    image: Image | Vast, model: Model | None, settings: Settings, threads: int, *, foreign: bool
+    image: Image | LargeImage,
+    model: Model | None,
+    settings: Settings,
+    threads: int,
+    *,
+    foreign: bool,
 ) -> Segmentation:
     image, notes = confined(image, settings, threads)
     if model:
@@ -81,7 +86,7 @@ def _segmented(
 
 
 def surveyed(
-    image: Image | Vast, shading: str, threads: int, model: Model | None = None
+    image: Image | LargeImage, shading: str, threads: int, model: Model | None = None
 ) -> tuple[Survey, Lighting]:
     """Return the pixels to fit or to score, evenly lit, and what was taken out of them."""
     survey = Survey.of(image, threads=threads)
@@ -89,7 +94,7 @@ def surveyed(
     return survey.corrected(lighting.removed), lighting
 
 
-def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentation:
+def _alone(image: Image | LargeImage, settings: Settings, threads: int) -> Segmentation:
     """Fit classes to a tidied image, and label it."""
     if taught.steering(layers_of(image), settings) and not inputs.is_scant(image):
         return _as_steered(image, settings, threads)
@@ -108,8 +113,8 @@ def _alone(image: Image | Vast, settings: Settings, threads: int) -> Segmentatio
     return result
 
 
-def _as_steered(image: Image | Vast, settings: Settings, threads: int) -> Segmentation:
-    """The classes keep a person's numbers, even those that get no pixel."""
+def _as_steered(image: Image | LargeImage, settings: Settings, threads: int) -> Segmentation:
+    """Fit the classes that marks, means or priors give. Even empty ones keep their numbers."""
     if inputs.is_constant(image):
         raise ImageError("the image is blank: it has only one value, so no classes can be fitted")
     survey, lighting = surveyed(image, settings.shading, threads)
@@ -119,7 +124,7 @@ def _as_steered(image: Image | Vast, settings: Settings, threads: int) -> Segmen
 
 
 def _with_model(
-    image: Image | Vast, model: Model, settings: Settings, threads: int, *, foreign: bool
+    image: Image | LargeImage, model: Model, settings: Settings, threads: int, *, foreign: bool
 ) -> Segmentation:
     """Label with shared classes. A `foreign` model was fitted elsewhere, so it is tested first."""
     tidy, lighting = inputs.tidied(image, model.axes), Lighting()
@@ -144,8 +149,8 @@ def _with_model(
     return finished(image, result, settings, model.classes)
 
 
-def _model_of_frames(images: Sequence[Image | Vast], settings: Settings) -> Model | None:
-    """Return None where the frames have no classes to share."""
+def _model_of_frames(images: Sequence[Image | LargeImage], settings: Settings) -> Model | None:
+    """Fit one model to all frames. Return None where they have no classes to share."""
     if not settings.finds_classes:
         return None
     samples, marked = sampled_frames(images, settings)
@@ -153,7 +158,7 @@ def _model_of_frames(images: Sequence[Image | Vast], settings: Settings) -> Mode
 
 
 def sampled_frames(
-    images: Sequence[Image | Vast], settings: Settings
+    images: Sequence[Image | LargeImage], settings: Settings
 ) -> tuple[list[Image], dict[int, Image] | None]:
     """Return the frames' samples and, if marks were given, the marked places by sample."""
     samples, errors, marked, has_marks = list[Image](), [], {}, False
@@ -173,7 +178,7 @@ def sampled_frames(
 
 
 def finished(
-    image: Image | Vast,
+    image: Image | LargeImage,
     result: Segmentation,
     settings: Settings,
     shared: tuple[ClassSummary, ...] = (),
@@ -185,7 +190,7 @@ def finished(
 
         labels = (
             smooth_in_parts(image, result.labels)
-            if isinstance(image, Vast)
+            if isinstance(image, LargeImage)
             else smooth(result.labels)
         )
         result = relabelled(image, result, labels)

@@ -67,8 +67,8 @@ def log_densities(values, means, covariances):
 
 def log_prior(labels, k, phi, around):
     """Equation 2: each class's log probability, given the neighbours."""
-    pull = phi * support(one_hot(labels, k), around)
-    return pull - logsumexp(pull, axis=-1, keepdims=True)
+    coupling = phi * support(one_hot(labels, k), around)
+    return coupling - logsumexp(coupling, axis=-1, keepdims=True)
 
 
 def label_log_pseudolikelihood(labels, k, phi, around, scored):

@@ -7,7 +7,7 @@ from imageio.v3 import imread
 
 import plic_cli
 from plic_cli import PlicError, segment
-from tests.fields import assert_sound, bands
+from tests.cases import assert_sound, bands
 
 VALUES, TRUTH = bands((50, 100, 150), noise=4)
 GREY = VALUES.round().astype(np.uint8)

@@ -18,7 +18,7 @@ from plic_cli.settings import ALGORITHM
 if TYPE_CHECKING:
     from plic_cli.batch.parts.runner import PartRunner, Spread
     from plic_cli.formats.scan import Frame, Scan
-    from plic_cli.model.vast import Vast
+    from plic_cli.model.large_image import LargeImage
     from plic_cli.types import Image
 
 Row = dict[str, Any]
@@ -135,7 +135,7 @@ class Job:
         scan = open_scan(self.source, read, companions.get("mask"), companions.get("edges"))
         return self.task.with_companions(scan, companions)
 
-    def images(self, scan: "Scan") -> "Sequence[Image | Vast]":
+    def images(self, scan: "Scan") -> "Sequence[Image | LargeImage]":
         """The images of one position. They come in parts only to a task that has a `demand`."""
         return self.runner.images(scan) if self.runner else scan.images
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy import float32, uint64
 
 from plic_cli.engine import lattice
-from plic_cli.engine.field import Field
 from plic_cli.engine.filters import blur_along
 from plic_cli.engine.jit import helper, kernel
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array
 
 RUN = uint64(lattice.RUN)
@@ -27,8 +27,8 @@ LEVEL_NOISE = 0.7
 """The least noise, in steps between levels, so that sparse counts are smoothed like any others."""
 STEEPNESS = 2
 """A pixel is half flat where it differs from its neighbours by the noise over this."""
-GRAIN_CAP = 4
-"""Times the ninth decile of the pixels' grain: the most that one of them counts for."""
+NOISE_CAP = 4
+"""One pixel's estimate of the noise counts as at most this many times the ninth decile of all."""
 _FAR = float32(1e30)
 
 
@@ -42,30 +42,30 @@ class Denoised:
     least_noise: float
 
     @classmethod
-    def of(cls, field: Field) -> Self:
-        grid, mass, runs = field.lattice, field.mass, field.runs
+    def of(cls, observed: Observed) -> Self:
+        grid, mass, runs = observed.lattice, observed.mass, observed.runs
         noise, spare = np.zeros((2, grid.size), float32)
-        _grain(field.values, mass, runs, grid.steps[grid.weights > 0.5], noise)
-        # Hot pixels and the corners of steep edges have a vast grain, which is not noise.
-        some = noise[:: field.count >> 16 | 1]
+        _local_noise(observed.values, mass, runs, grid.steps[grid.weights > 0.5], noise)
+        # Hot pixels and the corners of steep edges have huge second differences, but are no noise.
+        some = noise[:: observed.count >> 16 | 1]
         if len(some := np.sort(some[some > 0])):
-            np.minimum(noise, GRAIN_CAP * some[9 * len(some) // 10], out=noise)
+            np.minimum(noise, NOISE_CAP * some[9 * len(some) // 10], out=noise)
         for lag in LAGS[1:]:
             for stride, stretch in zip(grid.strides, grid.stretch, strict=True):
                 blur_along(
                     noise, mass, runs, uint64(lag * stride), float32(1 / 3 / stretch**2), spare
                 )
                 noise, spare = spare, noise
-        least = float32(LEVEL_NOISE * np.linalg.norm(field.scaling.step))
+        least = float32(LEVEL_NOISE * np.linalg.norm(observed.scaling.step))
         variance = noise**2 + least**2
 
-        values, target = np.zeros((2, *field.values.shape), float32)
-        _clip_to_neighbours(field.values, mass, runs, grid.steps, values)
+        values, target = np.zeros((2, *observed.values.shape), float32)
+        _clip_to_neighbours(observed.values, mass, runs, grid.steps, values)
         for done, lag in enumerate(LAGS):
             steps, reach = grid.steps * uint64(lag), float32(TOLERANCE**2 / DECAY**done)
             _bilateral(values, mass, runs, steps, grid.weights**2, variance, reach, target)
             values, target = target, values
-        flatness = roughness(field, values, 1)  # in place, since the arrays outgrow the cache
+        flatness = roughness(observed, values, 1)  # in place, since the arrays outgrow the cache
         flatness *= STEEPNESS**2
         flatness += variance
         np.divide(variance, flatness, out=flatness)
@@ -73,10 +73,10 @@ class Denoised:
         return cls(values, noise, flatness, float(least))
 
 
-def roughness(field: Field, values: Array, lag: int) -> Array:
+def roughness(observed: Observed, values: Array, lag: int) -> Array:
     """Return each pixel's mean squared difference from its neighbours at a lag."""
-    grid, out = field.lattice, np.zeros(field.lattice.size, float32)
-    _roughness(values, field.mass, field.runs, grid.steps * uint64(lag), grid.weights**2, out)
+    grid, out = observed.lattice, np.zeros(observed.lattice.size, float32)
+    _roughness(values, observed.mass, observed.runs, grid.steps * uint64(lag), grid.weights**2, out)
     return out
 
 
@@ -90,7 +90,7 @@ def _squared_distance(values: Array, at: uint64, other: uint64, out: Array) -> N
 
 
 @kernel
-def _grain(values: Array, mass: Array, runs: Array, steps: Array, out: Array) -> None:
+def _local_noise(values: Array, mass: Array, runs: Array, steps: Array, out: Array) -> None:
     """Give each pixel its least second difference in any direction, as along an edge."""
     squares, least = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
     for at in runs:
@@ -150,13 +150,13 @@ def _bilateral(
     """Average each pixel with the neighbours of like value, by Tukey's biweight."""
     share, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
     precision = np.empty(lattice.RUN, float32)
-    pull = np.empty((len(values), lattice.RUN), float32)
+    shift = np.empty((len(values), lattice.RUN), float32)
     for at in runs:
         for x in range(RUN):
             total[x], precision[x] = 1, float32(1) / (reach * variance[at + x])
         for c in range(len(values)):
             for x in range(RUN):
-                pull[c, x] = 0
+                shift[c, x] = 0
         for n in range(2 * len(steps)):
             other, weight = at + steps[n // 2] if n % 2 else at - steps[n // 2], weights[n // 2]
             _squared_distance(values, at, other, share)
@@ -166,10 +166,10 @@ def _bilateral(
                 total[x] += share[x]
             for c in range(len(values)):
                 for x in range(RUN):
-                    pull[c, x] += share[x] * (values[c, other + x] - values[c, at + x])
+                    shift[c, x] += share[x] * (values[c, other + x] - values[c, at + x])
         for c in range(len(values)):
             for x in range(RUN):
-                out[c, at + x] = values[c, at + x] + pull[c, x] / total[x]
+                out[c, at + x] = values[c, at + x] + shift[c, x] / total[x]
 
 
 @kernel

@@ -9,24 +9,24 @@ import numpy as np
 from numpy import float32, uint64
 
 from plic_cli.engine import lattice
-from plic_cli.engine.field import Field
-from plic_cli.engine.jit import kernel
+from plic_cli.engine.jit import helper, kernel
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array
 
 RUN = uint64(lattice.RUN)
 _FAR = float32(1e9)  # its fourth power is still finite
 
 
-def blur(field: Field, planes: Array, lags: Sequence[int], out: Array) -> None:
+def blur(observed: Observed, planes: Array, lags: Sequence[int], out: Array) -> None:
     """Average with the pixels at each lag in turn, 1:2:1, and less where the spacing is wide."""
-    grid = field.lattice
+    grid = observed.lattice
     steps = np.outer(lags, grid.strides).ravel().astype(uint64)
     rates = np.tile(0.25 / grid.stretch**2, len(lags)).astype(float32)
     spare = np.zeros((2, grid.size), float32)
     for plane, target in zip(planes, out, strict=True):
         for done, (step, rate) in enumerate(zip(steps, rates, strict=True), 1):
             after = target if done == len(steps) else spare[done % 2]
-            blur_along(plane, field.mass, field.runs, step, rate, after)
+            blur_along(plane, observed.mass, observed.runs, step, rate, after)
             plane = after
 
 
@@ -54,6 +54,13 @@ def changes(ours: Array, theirs: Array, mass: Array, runs: Array, step: uint64, 
                 total = abs(theirs[c, before + x] - own) * back
                 total += abs(theirs[c, after + x] - own) * ahead
                 out[at + x] += total / max(back + ahead, float32(1))
+
+
+@helper
+def _four_terms(weights: tuple[float32, ...], rows: Array, d: int, x: int) -> float32:
+    """Return a part of a dot product. Four terms in a loop take little longer than one."""
+    p, q, r, s = weights
+    return float32(p * rows[d, x] + q * rows[d + 1, x] + r * rows[d + 2, x] + s * rows[d + 3, x])
 
 
 @kernel
@@ -88,25 +95,14 @@ def add_nearness(
             for c in range(count):
                 row, last = whiteners[j, c], c // 4 * 4
                 for d in range(0, last, 4):
-                    p, q, r, s = row[d], row[d + 1], row[d + 2], row[d + 3]
+                    weights = row[d], row[d + 1], row[d + 2], row[d + 3]
                     for x in range(RUN):
-                        along[x] += (
-                            p * gaps[d, x]
-                            + q * gaps[d + 1, x]
-                            + r * gaps[d + 2, x]
-                            + s * gaps[d + 3, x]
-                        )
-                d = last
-                p, q, r, s = row[d], row[d + 1], row[d + 2], row[d + 3]
+                        along[x] += _four_terms(weights, gaps, d, x)
+                # The last four terms are added on the way out, which saves a loop.
+                weights = row[last], row[last + 1], row[last + 2], row[last + 3]
                 for x in range(RUN):
-                    z = (
-                        along[x]
-                        + p * gaps[d, x]
-                        + q * gaps[d + 1, x]
-                        + r * gaps[d + 2, x]
-                        + s * gaps[d + 3, x]
-                    )
-                    total[x], along[x] = total[x] + z * z, 0
+                    total[x] += (along[x] + _four_terms(weights, gaps, last, x)) ** 2
+                    along[x] = 0
                 if c == first - 1:
                     for x in range(RUN):
                         most[x] = min(cap * total[x], _FAR)

@@ -8,8 +8,8 @@ from numpy import float32, int32, int64, uint64
 
 from plic_cli.engine import lattice
 from plic_cli.engine.denoising import Denoised
-from plic_cli.engine.field import Field
 from plic_cli.engine.jit import helper, kernel
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array
 
 RUN = uint64(lattice.RUN)
@@ -42,19 +42,19 @@ class Histogram:
     """Shape (planes, bins)."""
 
     @classmethod
-    def of(cls, field: Field, denoised: Denoised) -> tuple[Self, Array]:
+    def of(cls, observed: Observed, denoised: Denoised) -> tuple[Self, Array]:
         """Return the histogram, and each pixel's bin from 1."""
-        planes = len(field.values)
-        sums, bins = np.zeros((field.count, 5 + planes)), np.zeros(field.lattice.size, int32)
+        planes = len(observed.values)
+        sums, bins = np.zeros((observed.count, 5 + planes)), np.zeros(observed.lattice.size, int32)
         used = _tally(
-            field.values,
+            observed.values,
             denoised.values,
             denoised.noise,
             denoised.flatness,
-            field.runs,
+            observed.runs,
             float32(denoised.least_noise),
-            np.zeros(field.count + field.count // 4 + 1, int32),
-            np.empty(field.count + 1, int64),
+            np.zeros(observed.count + observed.count // 4 + 1, int32),
+            np.empty(observed.count + 1, int64),
             sums,
             bins,
         )

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import NO_PULL, Field
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.lattice import RUN
+from plic_cli.engine.observed import NO_COUPLING, Observed
 from plic_cli.engine.picking import every_few
 from plic_cli.types import Array
 
@@ -24,25 +24,25 @@ _SPIKE = 4  # times as common as the next bin
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Weighted values that stand for a field's pixels: a histogram, or a sample for colour."""
+    """Weighted values that stand for an image's pixels: a histogram, or a sample for colour."""
 
     values: Array
     mass: Array
     step: Array
 
     @classmethod
-    def of(cls, field: Field, colours: int = _COLOUR_SAMPLE) -> Self:
-        if len(field.values) == 1:
-            values, mass = _histogram(field.values[0][field.valid])
+    def of(cls, observed: Observed, colours: int = _COLOUR_SAMPLE) -> Self:
+        if len(observed.values) == 1:
+            values, mass = _histogram(observed.values[0][observed.valid])
         else:
-            pixels = field.values[:, every_few(np.flatnonzero(field.valid), colours)]
+            pixels = observed.values[:, every_few(np.flatnonzero(observed.valid), colours)]
             pixels = pixels[:, np.lexsort(pixels[::-1])]  # several times as fast as np.unique
             firsts = np.flatnonzero(np.append(True, np.diff(pixels).any(axis=0)))
             values, mass = pixels[:, firsts], np.diff(firsts, append=pixels.shape[1])
         spare = -len(mass) % RUN
         values = np.pad(values, ((0, 0), (0, spare)), "edge")
         return cls(
-            values.astype("f4", "C"), np.pad(mass, (0, spare)).astype("f4"), field.scaling.step
+            values.astype("f4", "C"), np.pad(mass, (0, spare)).astype("f4"), observed.scaling.step
         )
 
     def gaussians(self, beliefs: Array) -> Gaussians:
@@ -67,7 +67,7 @@ def climb(points: Points, mixture: Gaussians) -> Iterator[tuple[float, Gaussians
     while True:
         rows.log_densities(points.values, runs, mixture.mixture, beliefs)
         evidence, _ = rows.mean_field_sweep(
-            beliefs, points.mass, runs, *NO_PULL, beliefs, beliefs, labels
+            beliefs, points.mass, runs, *NO_COUPLING, beliefs, beliefs, labels
         )
         yield evidence / total, mixture
         if abs(evidence - last) < _LEAST_GAIN * total:

@@ -3,11 +3,11 @@
 import numpy as np
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import SLAB
 from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.observed import SLAB
 from plic_cli.types import Array
 
-_VAST = 2.0**600  # brings a double whose square would overflow, or vanish, back within range
+_HUGE = 2.0**600  # brings a double whose square would overflow, or vanish, back within range
 _MINUTE = 1e-140
 
 
@@ -17,7 +17,7 @@ def channel_moments(values: Array, labels: Array, k: int) -> tuple[Array, Array,
         counts, means, deviations = _moments(values, labels, k, 1)
         overflowed = ~np.isfinite(means + deviations)
         vanished = (np.abs(means) < _MINUTE) & (means != 0)
-        for lost, unit in ((overflowed, _VAST), (vanished, 1 / _VAST)):
+        for lost, unit in ((overflowed, _HUGE), (vanished, 1 / _HUGE)):
             if lost.any():
                 again = _moments(values, labels, k, unit)
                 means[lost], deviations[lost] = again[1][lost], again[2][lost]

@@ -10,49 +10,49 @@ import numpy as np
 from numpy import float32, int16, int32, uint16, uint64
 
 from plic_cli.engine import lattice
-from plic_cli.engine.field import Field
 from plic_cli.engine.jit import helper, kernel
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array
 
 WARM_UP = 0.5
-"""The share of phi in the first sweep: the whole pull at once would freeze the noise in."""
+"""The share of phi in the first sweep: the whole coupling at once would freeze the noise in."""
 SETTLED = 6e-3
 """The share of labels that may still change in the last sweep but one."""
 RUN = uint64(lattice.RUN)
 _MOST_SWEEPS = 16
 _NAT = 64  # the scores' unit of log odds
 _STRONGEST = 200  # in log odds, for the densities and for the neighbours: the sum fits in 16 bits
-_CERTAIN = 8192  # a belief of 1, so that a pull in 512ths times a belief is a score times 2^16
+_CERTAIN = 8192  # a belief of 1, so that a coupling in 512ths times it is 2^16 scores
 _LEAD = 160  # in scores: a lead of 2.5 in log odds is certainty
 _SLOPE = _CERTAIN // (2 * _LEAD) + 1
 
 
 def relax(
-    field: Field, densities: Array, phi: float, most: float = _STRONGEST
+    observed: Observed, densities: Array, phi: float, most: float = _STRONGEST
 ) -> tuple[Array, Array]:
     """Return the flat labels that mean field settles on, and each class's last score.
 
-    A density counts as at `most` so far behind the best.
+    No class's log density counts as more than `most` below the best, which bounds an outlier's say.
     """
-    grid, runs = field.lattice, field.runs
+    grid, runs = observed.lattice, observed.runs
     evidence, beliefs = np.zeros((2, *densities.shape), int16)
     _quantise(densities, runs, float32(most), evidence)
-    labels, none = field.valid.astype(uint16), np.zeros((0, 0), int16)
-    # The sweep takes four steps at a time; those to spare have no pull.
+    labels, none = observed.valid.astype(uint16), np.zeros((0, 0), int16)
+    # The sweep takes four steps at a time; those to spare have no weight.
     spare = -len(grid.steps) % 4
     steps = np.append(grid.steps, [grid.steps[0]] * spare).astype(uint64)
     weights = np.append(grid.weights, [0] * spare)
-    pulls = 512 * weights * min(phi, _STRONGEST / grid.total_weight, 63)
+    couplings = 512 * weights * min(phi, _STRONGEST / grid.total_weight, 63)
     # Down and up by turns, or borders would drift the way of the sweeps.
     ways = cycle((runs, runs[::-1].copy()))
 
     def sweep(share: float, scores: Array = none) -> int:
-        pull = (share * pulls).astype(int16)
-        return _sweep(evidence, next(ways), steps, pull, beliefs, labels, scores)
+        coupling = (share * couplings).astype(int16)
+        return _sweep(evidence, next(ways), steps, coupling, beliefs, labels, scores)
 
     sweep(WARM_UP)
     for _ in range(_MOST_SWEEPS):
-        if sweep(1) <= SETTLED * field.count:
+        if sweep(1) <= SETTLED * observed.count:
             break
     sweep(1, evidence)
     return labels, evidence
@@ -80,9 +80,9 @@ def _quantise(densities: Array, runs: Array, most: float32, out: Array) -> None:
 
 
 @helper
-def _pull(before: int16, after: int16, pull: int16) -> int16:
+def _support(before: int16, after: int16, coupling: int16) -> int16:
     pair = int16(before + after)
-    return int16(int32(int32(pair) * int32(pull)) >> int32(16))
+    return int16(int32(int32(pair) * int32(coupling)) >> int32(16))
 
 
 @kernel
@@ -90,7 +90,7 @@ def _sweep(
     evidence: Array,
     runs: Array,
     steps: Array,
-    pulls: Array,
+    couplings: Array,
     beliefs: Array,
     labels: Array,
     scores: Array,
@@ -110,14 +110,14 @@ def _sweep(
                 score[k, x] = evidence[k, at + x]
             for n in range(0, len(steps), 4):
                 a, b, c, d = steps[n], steps[n + 1], steps[n + 2], steps[n + 3]
-                p, q, r, s = pulls[n], pulls[n + 1], pulls[n + 2], pulls[n + 3]
+                p, q, r, s = couplings[n], couplings[n + 1], couplings[n + 2], couplings[n + 3]
                 for x in range(RUN):
                     i = at + x
                     score[k, x] += int16(
-                        _pull(beliefs[k, i - a], beliefs[k, i + a], p)
-                        + _pull(beliefs[k, i - b], beliefs[k, i + b], q)
-                        + _pull(beliefs[k, i - c], beliefs[k, i + c], r)
-                        + _pull(beliefs[k, i - d], beliefs[k, i + d], s)
+                        _support(beliefs[k, i - a], beliefs[k, i + a], p)
+                        + _support(beliefs[k, i - b], beliefs[k, i + b], q)
+                        + _support(beliefs[k, i - c], beliefs[k, i + c], r)
+                        + _support(beliefs[k, i - d], beliefs[k, i + d], s)
                     )
             for x in range(RUN):
                 rival, top = score[k, x], first[x]

@@ -1,8 +1,8 @@
 """The kernels of the hidden Potts model. Each takes a run of pixels at a time, class by class.
 
 `values` has a flat plane for each channel. `labels` run from 1, and 0 is invalid. `runs` says where
-the runs start, and `steps` and `pulls` give the neighbours and their weight times phi. `classes`
-holds means, whitening matrices and the logs of the densities' peaks.
+the runs start, and `steps` and `couplings` give the neighbours and their weight times phi.
+`classes` holds means, whitening matrices and the logs of the densities' peaks.
 
 Indices are unsigned, because the test for a negative one keeps a loop from vectorising. A running
 maximum uses `np.maximum`, because `max` becomes a masked store, which is six times slower.
@@ -67,17 +67,17 @@ def _add_log_densities(values: Array, at: uint64, classes: Classes, score: Array
 
 
 @helper
-def _agreement(labels: Array, at: uint64, steps: Array, pulls: Array, score: Array) -> None:
-    """Set each class's score to the pull of the neighbours that have it: phi U in eq. 2."""
+def _agreement(labels: Array, at: uint64, steps: Array, couplings: Array, score: Array) -> None:
+    """Set each class's score to the coupling to the neighbours that have it: phi U in eq. 2."""
     for k in range(len(score)):
         label = uint16(k + 1)
         for x in range(RUN):
             score[k, x] = 0
         for n in range(len(steps)):
-            before, after, pull = at - steps[n], at + steps[n], pulls[n]
+            before, after, coupling = at - steps[n], at + steps[n], couplings[n]
             for x in range(RUN):
-                score[k, x] += (pull if labels[before + x] == label else float32(0)) + (
-                    pull if labels[after + x] == label else float32(0)
+                score[k, x] += (coupling if labels[before + x] == label else float32(0)) + (
+                    coupling if labels[after + x] == label else float32(0)
                 )
 
 
@@ -255,7 +255,7 @@ def icm_sweep(
     labels: Array,
     runs: Array,
     steps: Array,
-    pulls: Array,
+    couplings: Array,
     classes: Classes,
     origins: Array,
     sums: Array,
@@ -265,7 +265,7 @@ def icm_sweep(
     top, best = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, uint16)
     changes = 0
     for at in runs:
-        _agreement(labels, at, steps, pulls, score)
+        _agreement(labels, at, steps, couplings, score)
         _add_log_densities(values, at, classes, score, top)
         _best(score, top, best)
         for x in range(RUN):
@@ -286,8 +286,8 @@ def icm_sweep(
             for n in range(len(steps)):
                 later = x + steps[n]
                 if later < RUN:
-                    score[old - 1, later] -= pulls[n]
-                    score[new - 1, later] += pulls[n]
+                    score[old - 1, later] -= couplings[n]
+                    score[new - 1, later] += couplings[n]
                     best[later] = 0
     return changes
 
@@ -298,7 +298,7 @@ def mean_field_sweep(
     mass: Array,
     runs: Array,
     steps: Array,
-    pulls: Array,
+    couplings: Array,
     beliefs: Array,
     updated: Array,
     labels: Array,
@@ -318,9 +318,9 @@ def mean_field_sweep(
             for x in range(RUN):
                 score[k, x] = densities[k, at + x]
             for n in range(len(steps)):
-                before, after, pull = at - steps[n], at + steps[n], pulls[n]
+                before, after, coupling = at - steps[n], at + steps[n], couplings[n]
                 for x in range(RUN):
-                    score[k, x] += pull * (beliefs[k, before + x] + beliefs[k, after + x])
+                    score[k, x] += coupling * (beliefs[k, before + x] + beliefs[k, after + x])
         _best(score, top, best)
         _exponentiate(score, top, total, terms)
         if len(steps) == 0:
@@ -347,7 +347,7 @@ def log_pseudolikelihood(
     scored: Array,
     runs: Array,
     steps: Array,
-    pulls: Array,
+    couplings: Array,
     classes: Classes,
 ) -> float:
     """Return the log of Qian and Titterington's pseudolikelihood (eq. 11) over `scored`."""
@@ -357,7 +357,7 @@ def log_pseudolikelihood(
     best = np.empty(lattice.RUN, uint16)
     result = 0.0
     for at in runs:
-        _agreement(labels, at, steps, pulls, score)
+        _agreement(labels, at, steps, couplings, score)
         for sign in (-1.0, 1.0):  # the prior's normaliser, then the sum with the densities in it
             if sign > 0:
                 _add_log_densities(values, at, classes, score, top)
@@ -371,11 +371,11 @@ def log_pseudolikelihood(
 
 @kernel
 def phi_derivatives(
-    labels: Array, scored: Array, runs: Array, steps: Array, pulls: Array, count: int
+    labels: Array, scored: Array, runs: Array, steps: Array, couplings: Array, count: int
 ) -> tuple[float, float]:
     """Return the slope and the downward curvature of the labels' log pseudolikelihood (eq. 2).
 
-    They are with respect to a factor on `pulls`, at a factor of 1.
+    They are with respect to a factor on `couplings`, at a factor of 1.
     """
     score = np.empty((count, lattice.RUN), float32)
     terms = np.empty((count, lattice.RUN), float32)
@@ -384,7 +384,7 @@ def phi_derivatives(
     first, second = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
     slope = curvature = np.float64(0)
     for at in runs:
-        _agreement(labels, at, steps, pulls, score)
+        _agreement(labels, at, steps, couplings, score)
         _best(score, top, best)
         _exponentiate(score, top, total, terms)
         for x in range(RUN):

@@ -6,19 +6,19 @@ from functools import partial
 
 import numpy as np
 
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.errors import ImageError
 from plic_cli.methods import extras, scoring
-from plic_cli.methods.grids import lattices
+from plic_cli.methods.neighbourhoods import lattices
 from plic_cli.methods.summary import arrange, numbered, summarise
 from plic_cli.model import labelling
 from plic_cli.model.grid import Arrays, Lazy, looked_up, mosaic
+from plic_cli.model.large_image import LargeImage
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
-from plic_cli.model.vast import Vast
 from plic_cli.settings import DIRICHLET_METHODS, STEERINGS, Settings
 from plic_cli.types import Array, Image, Score, Segmentation, Window
 
@@ -27,7 +27,7 @@ FAR = 5
 
 
 def shared(
-    image: Image | Vast, model: Model, lighting: Lighting, settings: Settings, threads: int
+    image: Image | LargeImage, model: Model, lighting: Lighting, settings: Settings, threads: int
 ) -> Segmentation:
     """Label an image with classes that keep their numbers, whether it has them or not."""
     labels, planes = labelling.label(image, model, lighting, settings.probabilities, threads)
@@ -56,7 +56,7 @@ def shared(
 
 
 def own(
-    image: Image | Vast, model: Model, lighting: Lighting, settings: Settings, threads: int
+    image: Image | LargeImage, model: Model, lighting: Lighting, settings: Settings, threads: int
 ) -> Segmentation:
     """Label the image that a model was fitted to. No class is empty, and their means rise."""
     result = shared(image, model, lighting, settings, threads)
@@ -82,15 +82,15 @@ def scored(survey: Survey, labels: Array, model: Model) -> tuple[Score, ...]:
         return model.table
     image = survey.image
     lattice = Lattice(image.shape, image.spacing, model.neighbours)
-    field = scoring.scored_part(Field.of(image, model.scaling, lattice), model.k)
+    observed = scoring.scored_part(Observed.of(image, model.scaling, lattice), model.k)
     flat = lattice.flatten(survey.gather(labels), np.uint16)
-    row = scoring.score(field, flat, field.valid, model.gaussians, model.phi)
-    return scoring.conclude([replace(row, mmic=scoring.mmic(field, model.gaussians))], model.k)
+    row = scoring.score(observed, flat, observed.valid, model.gaussians, model.phi)
+    return scoring.conclude([replace(row, mmic=scoring.mmic(observed, model.gaussians))], model.k)
 
 
-def one_class(image: Image | Vast, settings: Settings) -> Segmentation:
+def one_class(image: Image | LargeImage, settings: Settings) -> Segmentation:
     """One class and no scores, where there is nothing to explain."""
-    if isinstance(image, Vast):
+    if isinstance(image, LargeImage):
         grid, parts = image.each("labelling alike", partial(_ones_in, image))
         labels, like = mosaic(image.shape, np.uint8, grid, parts, "labels"), image.corner
         plane = Lazy.of((1, *image.shape), np.float32, lambda at: labels[at[1:]][None].astype("f4"))
@@ -110,7 +110,7 @@ def _ones(image: Image) -> Array:
     return np.ones(image.shape, np.uint8) if image.valid is None else image.valid.astype(np.uint8)
 
 
-def _ones_in(image: Vast, part: Window) -> Arrays:
+def _ones_in(image: LargeImage, part: Window) -> Arrays:
     return {"labels": _ones(image.crop(part))}
 
 

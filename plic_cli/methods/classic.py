@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from plic_cli.engine import mixture
-from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.picking import every_few
 from plic_cli.engine.rows import Classes
 from plic_cli.engine.scaling import Scaling
 from plic_cli.methods import scoring
-from plic_cli.methods.grids import lattices
+from plic_cli.methods.neighbourhoods import lattices
 from plic_cli.methods.summary import described
 from plic_cli.model.channels import mixed_scaling
 from plic_cli.model.model import Model
@@ -37,15 +37,15 @@ class Fit:
 
 def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
     """Return the labels that were scored, as the paper does."""
-    field, best, table = _choose(image, Scaling.of(image), settings, threads)
+    observed, best, table = _choose(image, Scaling.of(image), settings, threads)
     planes = None
     if settings.probabilities:
-        planes = field.lattice.view(field.posteriors(best.labels, best.classes, best.phi))
+        planes = observed.lattice.view(observed.posteriors(best.labels, best.classes, best.phi))
     return described(
         image,
-        field.lattice.view(best.labels),
+        observed.lattice.view(best.labels),
         len(best.gaussians),
-        field.lattice.neighbours,
+        observed.lattice.neighbours,
         phi=best.score.phi,
         table=table,
         notes=_notes(best, settings),
@@ -56,13 +56,13 @@ def segment(image: Image, settings: Settings, threads: int) -> Segmentation:
 def fit(survey: Survey, settings: Settings) -> Model:
     """Return the classes alone, for other images to be labelled with."""
     image = survey.image
-    field, best, table = _choose(image, mixed_scaling(image), settings, 1)
-    order = np.argsort(best.gaussians.means @ field.scaling.brightness[0], kind="stable")
+    observed, best, table = _choose(image, mixed_scaling(image), settings, 1)
+    order = np.argsort(best.gaussians.means @ observed.scaling.brightness[0], kind="stable")
     return Model(
         image.channels,
-        field.scaling,
+        observed.scaling,
         best.gaussians[order],
-        field.lattice.neighbours,
+        observed.lattice.neighbours,
         best.phi,
         robust=False,
         method=settings.method,
@@ -73,16 +73,19 @@ def fit(survey: Survey, settings: Settings) -> Model:
 
 def _choose(
     image: Image, scaling: Scaling, settings: Settings, threads: int
-) -> tuple[Field, Fit, tuple[Score, ...]]:
+) -> tuple[Observed, Fit, tuple[Score, ...]]:
     """Fit each K on each lattice, and keep the lattice whose chosen fit has the highest PLIC."""
     grids = lattices(image, settings)
-    field = Field.of(image, scaling, grids[0])
-    scored = max(grids, key=lambda lattice: lattice.neighbours).interior(field.valid)
-    if np.count_nonzero(scored) < _LEAST_INTERIOR * field.count:
-        scored = field.valid
-    fields = [replace(field, lattice=lattice) for lattice in grids]
+    observed = Observed.of(image, scaling, grids[0])
+    scored = max(grids, key=lambda lattice: lattice.neighbours).interior(observed.valid)
+    if np.count_nonzero(scored) < _LEAST_INTERIOR * observed.count:
+        scored = observed.valid
+    candidates = [replace(observed, lattice=lattice) for lattice in grids]
     return max(
-        ((field, *_first_maximum(field, scored, settings, threads)) for field in fields),
+        (
+            (observed, *_first_maximum(observed, scored, settings, threads))
+            for observed in candidates
+        ),
         key=lambda result: result[1].score.plic or -np.inf,
     )
 
@@ -95,13 +98,13 @@ def _notes(best: Fit, settings: Settings) -> tuple[str, ...]:
 
 
 def _first_maximum(
-    field: Field, scored: Array, settings: Settings, threads: int
+    observed: Observed, scored: Array, settings: Settings, threads: int
 ) -> tuple[Fit, tuple[Score, ...]]:
     """Raise K while the criterion rises. A fit with an empty class ends the choice too."""
     criterion = "mmic" if settings.method == "mmic" else "plic"
-    points = mixture.Points.of(field)
+    points = mixture.Points.of(observed)
     fits = in_order(
-        lambda k: fit_one(field, scored, mixture.fit(points, k), settings),
+        lambda k: fit_one(observed, scored, mixture.fit(points, k), settings),
         settings.ks,
         1 if settings.stop_early else threads,
     )
@@ -121,42 +124,42 @@ def _first_maximum(
     return best, scoring.conclude(table, best.score.k, criterion)
 
 
-def fit_one(field: Field, scored: Array, marginal: Gaussians, settings: Settings) -> Fit:
+def fit_one(observed: Observed, scored: Array, marginal: Gaussians, settings: Settings) -> Fit:
     """Label by the marginal mixture, refine by ICM unless the method is `mmic`, and score."""
     k = len(marginal)
-    labels = field.valid.astype(np.uint16)
-    field.icm(labels, marginal.mixture, 0, (np.zeros_like(marginal.means), _no_sums(marginal)))
+    labels = observed.valid.astype(np.uint16)
+    observed.icm(labels, marginal.mixture, 0, (np.zeros_like(marginal.means), _no_sums(marginal)))
     converged, phi = True, 1.0
     if settings.method == "classic" and k > 1:
-        converged, phi = _iterate_modes(field, labels, scored, k, settings.phi)
-    gaussians = field.gaussians(labels, k)
+        converged, phi = _iterate_modes(observed, labels, scored, k, settings.phi)
+    gaussians = observed.gaussians(labels, k)
     if not gaussians.counts.all():
         filled = gaussians.counts > 0
         labels = np.append(0, filled.cumsum()).astype(np.uint16)[labels]
         return Fit(
             Score(k, status="empty"), labels, gaussians[filled], gaussians[filled].mixture, 0
         )
-    phi = field.phi(labels, k, scored, phi) if settings.phi is None else settings.phi
-    score = scoring.score(field, labels, scored, gaussians, phi)
-    score = replace(score, mmic=scoring.mmic(field, marginal))
+    phi = observed.phi(labels, k, scored, phi) if settings.phi is None else settings.phi
+    score = scoring.score(observed, labels, scored, gaussians, phi)
+    score = replace(score, mmic=scoring.mmic(observed, marginal))
     if settings.method == "mmic":
         return Fit(score, labels, marginal, marginal.mixture, 0)
     return Fit(score, labels, gaussians, gaussians.classes, phi, converged)
 
 
 def _iterate_modes(
-    field: Field, labels: Array, scored: Array, k: int, fixed_phi: float | None
+    observed: Observed, labels: Array, scored: Array, k: int, fixed_phi: float | None
 ) -> tuple[bool, float]:
     """Besag's ICM: estimate the classes and phi, sweep, and repeat until no label changes."""
-    sums = field.sums(labels, k)
-    runs = every_few(field.lattice.runs(scored), _PHI_RUNS)
+    sums = observed.sums(labels, k)
+    runs = every_few(observed.lattice.runs(scored), _PHI_RUNS)
     phi = 1.0
     for _ in range(MOST_ROUNDS):
-        gaussians = Gaussians.from_sums(*sums, field.scaling.step)
+        gaussians = Gaussians.from_sums(*sums, observed.scaling.step)
         if not gaussians.counts.all():
             break
-        phi = field.phi(labels, k, scored, phi, runs) if fixed_phi is None else fixed_phi
-        if not field.icm(labels, gaussians.classes, phi, sums):
+        phi = observed.phi(labels, k, scored, phi, runs) if fixed_phi is None else fixed_phi
+        if not observed.icm(labels, gaussians.classes, phi, sums):
             return True, phi
     return False, phi
 

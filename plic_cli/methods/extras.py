@@ -11,27 +11,29 @@ from plic_cli.methods import inputs
 from plic_cli.model import fractions, tiles
 from plic_cli.model.channels import whitened_scaling
 from plic_cli.model.grid import Arrays, Grid, Lazy, mosaic
+from plic_cli.model.large_image import LargeImage, crop, extent
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.survey import Survey
-from plic_cli.model.vast import Vast, crop, extent
 from plic_cli.types import Array, Image, Segmentation, Window
 
 _BLOCK_PIXELS = 1 << 18
 _SCALING_PIXELS = 1 << 16
 
 
-def with_corrected(result: Segmentation, image: Image | Vast, lighting: Lighting) -> Segmentation:
-    """Where no shading was found, the field is a factor of 1."""
+def with_corrected(
+    result: Segmentation, image: Image | LargeImage, lighting: Lighting
+) -> Segmentation:
+    """Add the corrected image and the shading. Where none was found, that is a factor of 1."""
     planes = _array(image, (image.channels,), partial(_corrected, image, lighting))
     field = _array(image, (), partial(_shading, image.shape, lighting))
     kind = "addend" if lighting.shading and not lighting.shading.scales else "factor"
     return replace(result, corrected=planes, shading=field, shading_kind=kind)
 
 
-def with_fractions(result: Segmentation, image: Image | Vast) -> Segmentation:
+def with_fractions(result: Segmentation, image: Image | LargeImage) -> Segmentation:
     """They follow the final labels, whichever method or correction made those."""
     image, shape = inputs.tidied(image), (result.k, *result.labels.shape)
-    labels = result.labels if isinstance(image, Vast) else result.labels.reshape(image.shape)
+    labels = result.labels if isinstance(image, LargeImage) else result.labels.reshape(image.shape)
     if inputs.is_scant(image):
         scaling = Scaling(*(np.zeros(0, int),) * 4)
     else:
@@ -39,7 +41,7 @@ def with_fractions(result: Segmentation, image: Image | Vast) -> Segmentation:
     box, numbers = extent(image)[0], [each.label for each in result.classes]
     blocks = _blocks(box)
     work = partial(_fractions, image, labels, numbers, scaling, box, blocks)
-    if isinstance(image, Vast):
+    if isinstance(image, LargeImage):
         grid, parts = image.each("unmixing", work, blocks)
         planes = mosaic(shape, np.float32, grid.framed([result.k]), parts, "planes")
     else:
@@ -53,10 +55,12 @@ def _blocks(box: Window) -> Grid:
     return tiles.grid(box, tiles.block_shape(tiles.sides(box), _BLOCK_PIXELS))
 
 
-def _array(image: Image | Vast, before: tuple[int, ...], read: Callable[[Window], Array]) -> Array:
+def _array(
+    image: Image | LargeImage, before: tuple[int, ...], read: Callable[[Window], Array]
+) -> Array:
     """Of an image in parts, it is worked out whenever a window is asked for."""
     shape = (*before, *image.shape)
-    if isinstance(image, Vast):
+    if isinstance(image, LargeImage):
         return Lazy.of(shape, np.float32, read)
     whole = np.empty(shape, np.float32)
     for block in _blocks(tuple(slice(0, side) for side in image.shape)).blocks():
@@ -71,7 +75,7 @@ def _unstepped(window: Window, shape: Sequence[int]) -> tuple[Window, Window]:
     return tuple(slice(a, b) for a, b, _ in ends), tuple(slice(None, None, n) for *_, n in ends)
 
 
-def _corrected(image: Image | Vast, lighting: Lighting, window: Window) -> Array:
+def _corrected(image: Image | LargeImage, lighting: Lighting, window: Window) -> Array:
     box, steps = _unstepped(window[1:], image.shape)
     block = crop(image, box)
     values = lighting.removed(block, box).values
@@ -88,7 +92,7 @@ def _shading(shape: Sequence[int], lighting: Lighting, window: Window) -> Array:
 
 
 def _fractions(
-    image: Image | Vast,
+    image: Image | LargeImage,
     labels: Array,
     numbers: Sequence[int],
     scaling: Scaling,

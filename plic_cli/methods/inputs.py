@@ -8,10 +8,10 @@ import numpy as np
 
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.errors import ImageError
-from plic_cli.model.vast import Vast, valid_pixels
+from plic_cli.model.large_image import LargeImage, valid_pixels
 from plic_cli.types import Image, Segmentation
 
-Pixels = TypeVar("Pixels", bound=Image | Vast)
+Pixels = TypeVar("Pixels", bound=Image | LargeImage)
 LEAST_PIXELS = 9
 """One pixel and its neighbours."""
 
@@ -31,12 +31,12 @@ def kind_of(axes: int, channels: int) -> str:
     return f"{axes}-D, {channels}-channel"
 
 
-def is_scant(image: Image | Vast) -> bool:
+def is_scant(image: Image | LargeImage) -> bool:
     return valid_pixels(image) < LEAST_PIXELS
 
 
-def is_constant(image: Image | Vast) -> bool:
-    if isinstance(image, Vast):
+def is_constant(image: Image | LargeImage) -> bool:
+    if isinstance(image, LargeImage):
         return image.is_constant
     sample = spread_sample(image, 1 << 10)
     if (sample != sample[0]).any():

@@ -27,7 +27,7 @@ def check_names(settings: Settings, model: Model | None) -> None:
 
 
 def named(result: Segmentation, names: Sequence[str] | None) -> Segmentation:
-    """Classes that are numbered by their means cannot be told apart once one is missing."""
+    """Add the names, unless one of the fitted classes is missing and it is unknown which."""
     if not names or (len(names) != result.k and (result.names or not result.steering)):
         return result
     labels = [each.label for each in result.classes]

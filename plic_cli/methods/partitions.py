@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from plic_cli.engine import mixture
-from plic_cli.engine.field import Field
+from plic_cli.engine.observed import Observed
 from plic_cli.methods import scoring
-from plic_cli.methods.grids import lattices
+from plic_cli.methods.neighbourhoods import lattices
 from plic_cli.methods.summary import described
 from plic_cli.model.channels import mixed_scaling
 from plic_cli.settings import Settings
@@ -19,13 +19,13 @@ def describe(image: Image, labels: Array, settings: Settings) -> Segmentation:
     lattice, scaling = lattices(image, settings)[0], mixed_scaling(image)
     result = described(image, labels, int(labels.max()), lattice.neighbours)
     labels, k = result.labels, result.k
-    whole, flat = Field.of(image, scaling, lattice), lattice.flatten(labels, np.uint16)
+    whole, flat = Observed.of(image, scaling, lattice), lattice.flatten(labels, np.uint16)
     gaussians = whole.gaussians(flat, k)
-    field = scoring.scored_part(whole, k)
-    phi = field.phi(flat, k, field.valid) if settings.phi is None else settings.phi
-    row = scoring.score(field, flat, field.valid, gaussians, phi)
-    marginal = scoring.marginal(mixture.Points.of(field), gaussians)
-    table = scoring.conclude([replace(row, mmic=scoring.mmic(field, marginal))], k)
+    observed = scoring.scored_part(whole, k)
+    phi = observed.phi(flat, k, observed.valid) if settings.phi is None else settings.phi
+    row = scoring.score(observed, flat, observed.valid, gaussians, phi)
+    marginal = scoring.marginal(mixture.Points.of(observed), gaussians)
+    table = scoring.conclude([replace(row, mmic=scoring.mmic(observed, marginal))], k)
     planes = None
     if settings.probabilities:
         planes = lattice.view(whole.posteriors(flat, gaussians.classes, phi))

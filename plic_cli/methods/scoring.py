@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from plic_cli.engine import mixture
-from plic_cli.engine.field import Field
 from plic_cli.engine.gaussians import Gaussians, parameter_count
 from plic_cli.engine.lattice import RUN
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array, Score
 
 SCORED_PIXELS = 1 << 16
@@ -19,16 +19,18 @@ _SCORED_TERMS = 1 << 23
 """Scoring weighs every class at every pixel, so thousands of regions get fewer pixels."""
 
 
-def scored_part(field: Field, k: int) -> Field:
+def scored_part(observed: Observed, k: int) -> Observed:
     """Return the pixels that a large image is scored on."""
-    return field.thinned(min(max(_SCORED_TERMS // k, _LEAST_SCORED), SCORED_PIXELS) // RUN)
+    return observed.thinned(min(max(_SCORED_TERMS // k, _LEAST_SCORED), SCORED_PIXELS) // RUN)
 
 
-def score(field: Field, labels: Array, scored: Array, gaussians: Gaussians, phi: float) -> Score:
+def score(
+    observed: Observed, labels: Array, scored: Array, gaussians: Gaussians, phi: float
+) -> Score:
     """Evaluate equations 11 and 12 over the `scored` pixels."""
     k, n = len(gaussians), int(np.count_nonzero(scored))
-    d = parameter_count(k, field.scaling.planes)
-    log_pl = field.log_pseudolikelihood(labels, scored, gaussians, phi)
+    d = parameter_count(k, observed.scaling.planes)
+    log_pl = observed.log_pseudolikelihood(labels, scored, gaussians, phi)
     return Score(k, phi if k > 1 else None, log_pl, 2 * log_pl - d * math.log(n), n=n, d=d)
 
 
@@ -37,10 +39,10 @@ def marginal(points: mixture.Points, classes: Gaussians) -> Gaussians:
     return mixture.improve(points, classes, _EM_ROUNDS)[1]
 
 
-def mmic(field: Field, marginal: Gaussians) -> float:
+def mmic(observed: Observed, marginal: Gaussians) -> float:
     """Evaluate equation 15. The shares sum to 1, which leaves one parameter fewer than PLIC's."""
-    d = parameter_count(len(marginal), field.scaling.planes) - 1
-    return 2 * field.log_likelihood(marginal) - d * math.log(field.count)
+    d = parameter_count(len(marginal), observed.scaling.planes) - 1
+    return 2 * observed.log_likelihood(marginal) - d * math.log(observed.count)
 
 
 def conclude(table: Sequence[Score], k: int, criterion: str = "plic") -> tuple[Score, ...]:

@@ -11,10 +11,10 @@ from plic_cli.methods.inputs import checked, is_constant, kind_of
 from plic_cli.methods.summary import numbered, summarise
 from plic_cli.methods.taught.examples import examples
 from plic_cli.model import gain, labelling, tiles
+from plic_cli.model.large_image import LargeImage, layers_of
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.survey import SURVEY_PIXELS, Survey
-from plic_cli.model.vast import Vast, layers_of
 from plic_cli.settings import PUBLISHED_METHODS, Settings
 from plic_cli.types import Array, Image
 
@@ -22,7 +22,7 @@ MOST_IMAGES = 256
 """From a larger study, sample this many, evenly spread."""
 
 
-def sample(image: Image | Vast, images_in_study: int, settings: Settings) -> Image:
+def sample(image: Image | LargeImage, images_in_study: int, settings: Settings) -> Image:
     """Return this image's share of the pixels that a study is fitted to, without its shading.
 
     Signed values with no shading, such as Hounsfield units in a plain TIFF, count as calibrated.
@@ -35,7 +35,7 @@ def sample(image: Image | Vast, images_in_study: int, settings: Settings) -> Ima
     return replace(pixels, marks=None, calibrated=calibrated)
 
 
-def marked_sample(image: Image | Vast, settings: Settings) -> Image | None:
+def marked_sample(image: Image | LargeImage, settings: Settings) -> Image | None:
     """Return the places that are marked in this image, if any are, without its shading."""
     if "marks" not in layers_of(image := checked(image)):
         return None

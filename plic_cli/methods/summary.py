@@ -7,22 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from plic_cli.engine.field import SLAB
 from plic_cli.engine.moments import channel_moments
+from plic_cli.engine.observed import SLAB
 from plic_cli.model.grid import Arrays, Grid, Lazy, looked_up
+from plic_cli.model.large_image import LargeImage, crop
 from plic_cli.model.parallel import in_order
-from plic_cli.model.vast import Vast, crop
 from plic_cli.types import Array, ClassSummary, Image, Segmentation, Window
 
 _PART_PIXELS = 1 << 21
 
 
 def summarise(
-    image: Image | Vast, labels: Array, k: int, threads: int = 1
+    image: Image | LargeImage, labels: Array, k: int, threads: int = 1
 ) -> tuple[ClassSummary, ...]:
     """Describe the classes 1 to k, those without pixels too."""
     measure = partial(_of_part, image, labels, k)
-    if isinstance(image, Vast):
+    if isinstance(image, LargeImage):
         parts = image.each("measuring", measure)[1]
     else:
         depth = max(1, _PART_PIXELS // labels[0].size)
@@ -43,7 +43,7 @@ def numbered(classes: Sequence[ClassSummary], labels: Sequence[int]) -> tuple[Cl
     return tuple(replace(each, label=label) for each, label in zip(classes, labels, strict=True))
 
 
-def relabelled(image: Image | Vast, result: Segmentation, labels: Array) -> Segmentation:
+def relabelled(image: Image | LargeImage, result: Segmentation, labels: Array) -> Segmentation:
     """Return the result with other labels for the same classes."""
     found = summarise(image, labels, result.highest_label)
     return replace(result, labels=labels, classes=tuple(found[c.label - 1] for c in result.classes))
@@ -86,7 +86,7 @@ def described(
     return arrange(replace(result, **evidence))
 
 
-def _of_part(image: Image | Vast, labels: Array, k: int, part: Window) -> Arrays:
+def _of_part(image: Image | LargeImage, labels: Array, k: int, part: Window) -> Arrays:
     moments = channel_moments(crop(image, part).values, labels[part], k)
     return dict(zip(("counts", "means", "deviations"), moments, strict=True))
 

@@ -67,8 +67,8 @@ def _covariance(planes: Array, valid: Array) -> Array:
         differ = (planes[here] != planes[there]).any(axis=0) & valid[here] & valid[there]
         varied[here] |= differ
         varied[there] |= differ
-    is_drawing = np.count_nonzero(varied) < np.count_nonzero(valid) / 100 + len(planes)
-    counted = (valid if is_drawing else varied).ravel().astype(np.float32)
+    is_noise_free = np.count_nonzero(varied) < np.count_nonzero(valid) / 100 + len(planes)
+    counted = (valid if is_noise_free else varied).ravel().astype(np.float32)
     pixels, count = planes.reshape(len(planes), -1), max(float(counted.sum()), 1)
     gaps = pixels - (pixels @ counted / count)[:, None]
     gaps *= counted

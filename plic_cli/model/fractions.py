@@ -10,8 +10,8 @@ from itertools import combinations
 import numpy as np
 
 from plic_cli.engine import filters
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import CLOSE_NEIGHBOURS, Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.scaling import Scaling
 from plic_cli.types import Array, Image
 
@@ -19,7 +19,8 @@ _LAGS = (1, 2, 1)
 HALO = sum(_LAGS) + 2
 """How far from a pixel anything matters to its fractions."""
 THIN = 1e-3
-"""What a border pixel counts for beside a pure one: all that a thin class has to go by."""
+"""The weight of a border pixel in a class's local level. It decides only where a class is so thin
+that it has no pure pixel."""
 PURE = 0.125
 """The odds that a pixel on a border holds its own class alone, before its value is seen."""
 
@@ -27,39 +28,39 @@ PURE = 0.125
 def shares(block: Image, labels: Array, numbers: Sequence[int], scaling: Scaling) -> Array:
     """Return a plane for each of these labels. They add up to 1 wherever there is a label."""
     grid = Lattice(block.shape, block.spacing, CLOSE_NEIGHBOURS[len(block.shape)])
-    field, flat = Field.of(block, scaling, grid), grid.flatten(labels, np.uint16)
+    observed, flat = Observed.of(block, scaling, grid), grid.flatten(labels, np.uint16)
     members = flat == np.array(numbers, np.uint16)[:, None]
     planes, border = members.astype(np.float32), np.zeros(grid.size, bool)
     for step in grid.steps.tolist():
-        differs = (flat[step:] != flat[:-step]) & field.valid[step:] & field.valid[:-step]
+        differs = (flat[step:] != flat[:-step]) & observed.valid[step:] & observed.valid[:-step]
         border[step:] |= differs
         border[:-step] |= differs
     sites, present = np.flatnonzero(border), np.flatnonzero(members.any(axis=1))
     if sites.size and scaling.planes:
         weights = np.where(border, np.float32(THIN), np.float32(1))
-        local = [_nearby(field, weights * members[c], sites) for c in present]
+        local = [_nearby(observed, weights * members[c], sites) for c in present]
         own = members[present][:, sites]
-        planes[np.ix_(present, sites)] = _unmixed(field, field.values[:, sites], own, local)
+        planes[np.ix_(present, sites)] = _unmixed(observed, observed.values[:, sites], own, local)
     return grid.view(planes)
 
 
-def _nearby(field: Field, weights: Array, sites: Array) -> tuple[Array, Array, Array]:
+def _nearby(observed: Observed, weights: Array, sites: Array) -> tuple[Array, Array, Array]:
     """Return a class's weight around each site, its level there, and its variance."""
-    values = field.values
+    values = observed.values
     sums = np.vstack([weights, weights * (values**2).sum(axis=0), weights * values])
-    filters.blur(field, sums, _LAGS, sums)
+    filters.blur(observed, sums, _LAGS, sums)
     weight = np.maximum(sums[0, sites].astype(float), 0)
     squares, *level = sums[1:, sites] / np.maximum(weight, 1e-12)
     return weight, np.array(level), (squares - np.square(level).sum(axis=0)).clip(0) / len(level)
 
 
 def _unmixed(
-    field: Field, values: Array, own: Array, local: list[tuple[Array, Array, Array]]
+    observed: Observed, values: Array, own: Array, local: list[tuple[Array, Array, Array]]
 ) -> Array:
     """Average the share that each pair of classes would have, by how well it explains a value."""
     weights, levels, variances = map(np.array, zip(*local, strict=True))
     weights /= weights.sum(axis=0)
-    noise = (weights * variances).sum(axis=0) + (field.scaling.step**2).mean() / 12
+    noise = (weights * variances).sum(axis=0) + (observed.scaling.step**2).mean() / 12
 
     def fit(misses: Array, at: Array | slice) -> Array:
         """Student's t, since a pixel may hold a third class."""

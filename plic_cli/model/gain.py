@@ -15,7 +15,7 @@ SAME = 0.015
 LIKELIER = 2.5
 """How many times better another gain must match, to be preferred to that."""
 CLOSER = 6
-"""Or, with three peaks or more, how many times less it must leave unmatched."""
+"""If the image has three peaks or more, a gain also wins by a mismatch this many times smaller."""
 _SMOOTHING = 9  # so wide that, where contrast differs too, no one peak decides
 _WIDEST = 140  # bins
 _BIN = 0.005  # in the log of the brightness
@@ -90,7 +90,7 @@ def _root_histogram(quantiles: Array, smoothing: float) -> tuple[Array, int]:
     steps = np.abs(logs[:, None] - logs)
     widths = np.clip(smoothing * np.sort(steps, axis=1)[:, QUANTILES // 16], 1, _WIDEST)
     same = np.unique(logs)
-    if len(same) > 1:  # whole numbers must not match by their gaps
+    if len(same) > 1:  # smooth over the gaps between whole numbers, or those would be matched
         widths = np.maximum(widths, np.interp(logs, same, np.gradient(same)).clip(max=40) / 2)
     start, stop = int((logs - 3 * widths).min()) - 1, int((logs + 3 * widths).max()) + 2
     distances = (np.arange(start, stop) - logs[:, None]) / widths[:, None]

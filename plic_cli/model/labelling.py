@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from plic_cli.engine import relaxation
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import REACH, Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.model import looks, tiles
 from plic_cli.model.grid import Arrays, Grid, mosaic
+from plic_cli.model.large_image import LargeImage
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
 from plic_cli.model.parallel import in_order
-from plic_cli.model.steering import steer
-from plic_cli.model.vast import Vast
+from plic_cli.model.priors import steer
 from plic_cli.types import Array, Image, Window
 
 STRAY = 9
@@ -31,14 +31,14 @@ class Block(NamedTuple):
 
 
 def label(
-    image: Image | Vast,
+    image: Image | LargeImage,
     model: Model,
     lighting: Lighting,
     probabilities: bool = False,
     threads: int = 1,
 ) -> tuple[Array, Array | None]:
     """Return the whole image's labels and, if asked, each class's probabilities."""
-    if isinstance(image, Vast):
+    if isinstance(image, LargeImage):
         work = partial(_label_part, image, model, lighting, probabilities)
         grid, parts = image.each(f"labelling {model.to_json()}", work, _grid(image.box))
         planes = mosaic(
@@ -75,14 +75,14 @@ def _label_block(
     window = tiles.widened(core, _halo(model), box)
     block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
     lattice = Lattice(block.shape, block.spacing, model.neighbours, REACH if model.looks else 2)
-    labels, scores = relax(Field.of(block, model.scaling, lattice), model, block)
+    labels, scores = relax(Observed.of(block, model.scaling, lattice), model, block)
     inner = tiles.within(core, window)
     labels, scores = lattice.view(labels)[inner], lattice.view(scores)[:, *inner]
     return Block(core, labels, relaxation.probabilities(scores, labels) if probabilities else None)
 
 
 def _label_part(
-    image: Vast, model: Model, lighting: Lighting, probabilities: bool, part: Window
+    image: LargeImage, model: Model, lighting: Lighting, probabilities: bool, part: Window
 ) -> Arrays:
     where = tiles.widened(part, _halo(model), image.box)
     work = partial(
@@ -106,20 +106,20 @@ def _joined(found: Iterator[Block], where: Window, k: int) -> tuple[Array, Array
     return labels, planes
 
 
-def relax(field: Field, model: Model, block: Image | None = None) -> tuple[Array, Array]:
-    """Return a field's flat labels, and the scores behind them. `block` may steer them."""
+def relax(observed: Observed, model: Model, block: Image | None = None) -> tuple[Array, Array]:
+    """Return flat labels, and the scores behind them. `block` may bring marks and priors."""
     if model.looks:
-        densities = model.looks.evidence(field)
+        densities = model.looks.evidence(observed)
     elif model.robust:
-        densities = field.robust_log_densities(model.densities)
+        densities = observed.robust_log_densities(model.densities)
     else:
-        densities = field.log_densities(model.densities)
+        densities = observed.log_densities(model.densities)
     steered = block and (block.priors is not None or block.marks is not None)
     if model.robust and not steered:
-        return relaxation.relax(field, densities, model.pull, STRAY)
-    if model.robust:  # a person's word is not bounded, as a value's is
+        return relaxation.relax(observed, densities, model.damped_phi, STRAY)
+    if model.robust:  # bound the values' say first, so that marks and priors can overrule it
         with np.errstate(invalid="ignore"):  # the margins hold anything
             np.maximum(densities, densities.max(axis=0) - np.float32(STRAY), out=densities)
     if block:
-        steer(densities, block, field, model.labels)
-    return relaxation.relax(field, densities, model.pull)
+        steer(densities, block, observed, model.labels)
+    return relaxation.relax(observed, densities, model.damped_phi)

@@ -22,7 +22,7 @@ class Lighting:
         """Find the shading as `--shading` says, and the gain over a study's usual brightness."""
         if survey.image.calibrated:
             return cls()
-        varies = shading != "off" and survey.field.scaling.planes and not survey.drawing
+        varies = shading != "off" and survey.observed.scaling.planes and not survey.exact_levels
         lighting = cls(Shading.of(survey, always=shading == "on") if varies else None)
         if usual is None:
             return lighting

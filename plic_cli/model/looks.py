@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from plic_cli.engine import filters, rows
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import CLOSE_NEIGHBOURS, Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array
 
 FREEDOM = 4
@@ -33,10 +33,10 @@ class Looks:
     means: Array
     covariances: Array
 
-    def evidence(self, field: Field) -> Array:
+    def evidence(self, observed: Observed) -> Array:
         """Return a plane of log odds for each class, from each pixel and from those around it."""
-        densities = self.log_densities(features(field), field.runs, len(field.values))
-        densities += _local_evidence(field, densities)
+        densities = self.log_densities(features(observed), observed.runs, len(observed.values))
+        densities += _local_evidence(observed, densities)
         return densities
 
     def log_densities(self, planes: Array, runs: Array, first: int) -> Array:
@@ -61,19 +61,19 @@ class Looks:
         return float(FREEDOM + self.means.shape[1]) / 2
 
 
-def _local_evidence(field: Field, densities: Array) -> Array:
+def _local_evidence(observed: Observed, densities: Array) -> Array:
     """Return what the pixels around each say of its class, given its value, in log odds.
 
     As in a guided filter, near each pixel, a class's probability is fitted as a line in the
     first plane. So unmarked pixels carry the classes to places that look unlike any mark.
     """
-    guide, k = field.values[0], len(densities)
+    guide, k = observed.values[0], len(densities)
     sums = np.zeros((2 * k + 2, len(guide)), np.float32)
     shares, products, (level, square) = sums[:k], sums[k:-2], sums[-2:]
-    field.softmax(densities, shares)
+    observed.softmax(densities, shares)
     np.multiply(shares, guide, out=products)
     level[:], square[:] = guide, guide * guide
-    filters.blur(field, sums, _LOCAL_LAGS, sums)
+    filters.blur(observed, sums, _LOCAL_LAGS, sums)
     products -= shares * level
     products *= (guide - level) / (np.abs(square - level * level) + np.float32(_LOCAL_RIDGE))
     shares += products
@@ -81,23 +81,23 @@ def _local_evidence(field: Field, densities: Array) -> Array:
     return shares
 
 
-def features(field: Field) -> Array:
+def features(observed: Observed) -> Array:
     """Return the values at several blurs, and the log of their roughness.
 
-    Roughness is taken along each direction, and for a coarser grain.
+    Roughness is taken along each direction, and at a coarser scale.
     """
-    grid, count, axes = field.lattice, len(field.values), len(field.lattice.shape)
+    grid, count, axes = observed.lattice, len(observed.values), len(observed.lattice.shape)
     steps = Lattice(grid.shape, grid.spacing, CLOSE_NEIGHBOURS[axes], grid.margin).steps
     planes = np.zeros((feature_count(count, axes), grid.size), np.float32)
     *blurs, rough = np.split(planes, count * np.arange(1, blur_count(axes) + 1))
     values, near, wide, *_ = blurs
-    values[:] = field.values
+    values[:] = observed.values
     for before, lags, after in zip(blurs, _BLUR_LAGS[axes], blurs[1:], strict=False):
-        filters.blur(field, before, lags, after)
+        filters.blur(observed, before, lags, after)
     for plane, step in zip(rough, steps, strict=False):
-        filters.changes(values, values, field.mass, field.runs, step, plane)
-    filters.changes(near, wide, field.mass, field.runs, np.uint64(0), rough[-1])
-    filters.blur(field, rough, _TEXTURE_LAGS[axes], rough)
+        filters.changes(values, values, observed.mass, observed.runs, step, plane)
+    filters.changes(near, wide, observed.mass, observed.runs, np.uint64(0), rough[-1])
+    filters.blur(observed, rough, _TEXTURE_LAGS[axes], rough)
     rough += np.float32(_CALM)
     rows.take_logs(rough, np.float32(1e-9), np.float32(1))
     return planes

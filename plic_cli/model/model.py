@@ -54,7 +54,7 @@ class Model:
         return next(axes for axes, sizes in NEIGHBOURHOODS.items() if self.neighbours in sizes)
 
     @property
-    def pull(self) -> float:
+    def damped_phi(self) -> float:
         """The phi that mean field works with."""
         return self.phi * (VOLUME_DAMPING if self.robust and self.axes == 3 else 1)
 

@@ -9,8 +9,8 @@ from plic_cli.engine.picking import evenly
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.model import tiles
 from plic_cli.model.grid import Arrays, Grid
+from plic_cli.model.large_image import LargeImage, crops
 from plic_cli.model.parallel import in_order
-from plic_cli.model.vast import Vast, crops
 from plic_cli.types import Array, Image, Window
 
 _BLOCK_PIXELS = 1 << 21  # read at a time
@@ -21,7 +21,7 @@ _ENOUGH_CELLS = 24  # at one level, for a class there to be found
 
 
 def choose_tiles(
-    image: Image | Vast, box: Window, pixels: int, tile: int, threads: int
+    image: Image | LargeImage, box: Window, pixels: int, tile: int, threads: int
 ) -> list[Window]:
     """Return tiles with about so many valid pixels, in which every level has its due share.
 
@@ -29,15 +29,18 @@ def choose_tiles(
     which the others lack, so a class that only one corner has is among them.
     """
     shape = np.array(tiles.block_shape(tiles.sides(box), tile))
-    ruler = _Ruler(image)
+    scale = _LevelScale(image)
     corners, counts, brightness, seen = [], [], [], 0
-    richest, holdings = np.zeros(ruler.bins, int), np.zeros((ruler.bins, ruler.bins), np.float32)
-    look, blocks = partial(_look, shape, ruler), _blocks(box, shape)
-    if isinstance(image, Vast):
-        looks = image.by_block(f"surveying {tile}", look, blocks)
+    # For each level: the tile that has most of it, and all that this tile holds.
+    richest, holdings = np.zeros(scale.bins, int), np.zeros((scale.bins, scale.bins), np.float32)
+    describe, blocks = partial(_describe, shape, scale), _blocks(box, shape)
+    if isinstance(image, LargeImage):
+        descriptions = image.by_block(f"surveying {tile}", describe, blocks)
     else:
-        looks = in_order(lambda at: look(tiles.crop(image, at), at), blocks.blocks(), threads)
-    for found in looks:
+        descriptions = in_order(
+            lambda at: describe(tiles.crop(image, at), at), blocks.blocks(), threads
+        )
+    for found in descriptions:
         better = found["holdings"].diagonal() > holdings.diagonal()
         richest[better] = found["richest"][better] + seen
         holdings[better] = found["holdings"][better]
@@ -56,7 +59,7 @@ def choose_tiles(
     wanted = max(2, min(len(order) * pixels // int(count.sum()), 4 * pixels // tile))
     chosen = set(evenly(order, wanted).tolist())
     sample = tiles.join([each.values for each in crops(image, [*map(window, chosen)])], len(shape))
-    lacking = _ENOUGH_CELLS - _contents(Image(sample), np.array(sample.shape[:-1]), ruler)[2][0]
+    lacking = _ENOUGH_CELLS - _contents(Image(sample), np.array(sample.shape[:-1]), scale)[2][0]
     for _ in range(math.ceil(wanted / 4)):
         novelty = np.minimum(holdings, lacking.clip(0)).sum(axis=1)
         novelty[np.isin(richest, list(chosen))] = 0
@@ -67,11 +70,11 @@ def choose_tiles(
     return [window(index) for index in sorted(chosen)]
 
 
-class _Ruler:
+class _LevelScale:
     """Sorts mean values into levels along the directions in which the image varies most."""
 
-    def __init__(self, image: Image | Vast) -> None:
-        sample = image.sample if isinstance(image, Vast) else partial(spread_sample, image)
+    def __init__(self, image: Image | LargeImage) -> None:
+        sample = image.sample if isinstance(image, LargeImage) else partial(spread_sample, image)
         pixels = sample(1 << 12).astype(float)
         self.centre = np.quantile(pixels, 0.5, axis=0, method="lower")
         directions = np.sign(pixels - self.centre)  # unlike values, outliers cannot swamp these
@@ -96,9 +99,9 @@ def _blocks(box: Window, tile: Array) -> Grid:
     return Grid([[*range(part.start, part.stop, side), part.stop] for part, side in pairs])
 
 
-def _look(tile: Array, ruler: _Ruler, block: Image, window: Window) -> Arrays:
+def _describe(tile: Array, scale: _LevelScale, block: Image, window: Window) -> Arrays:
     """Describe a block's tiles, and for each level the one that has most of it."""
-    places, counts, contents = _contents(block, tile, ruler)
+    places, counts, contents = _contents(block, tile, scale)
     richest, first = contents.argmax(axis=0), contents[:, : 2 * _LEVELS]
     return {
         "corners": places + [part.start for part in window],
@@ -109,7 +112,7 @@ def _look(tile: Array, ruler: _Ruler, block: Image, window: Window) -> Arrays:
     }
 
 
-def _contents(block: Image, tile: Array, ruler: _Ruler) -> tuple[Array, Array, Array]:
+def _contents(block: Image, tile: Array, scale: _LevelScale) -> tuple[Array, Array, Array]:
     """Return each tile's corner, its valid pixels, and a histogram of its even cells."""
     grid = -(-np.array(block.shape) // tile)
     corners = np.indices(tuple(grid)).reshape(len(grid), -1).T * tile
@@ -120,15 +123,15 @@ def _contents(block: Image, tile: Array, ruler: _Ruler) -> tuple[Array, Array, A
             counts = np.add.reduceat(counts, range(0, block.shape[axis], side), axis, np.int32)
     with np.errstate(all="ignore"):
         cells, size = _cell_means(block)
-        levels = ruler.levels(cells)
+        levels = scale.levels(cells)
         # A cell on an edge counts for nothing, since its level need not be any class's.
         even = sum(np.abs(levels - np.roll(levels, 1, axis)) for axis in (-2, -3)) < 4
-        bins = np.nan_to_num(levels).astype(int) + np.arange(0, ruler.bins, 2 * _LEVELS)
+        bins = np.nan_to_num(levels).astype(int) + np.arange(0, scale.bins, 2 * _LEVELS)
     index = np.ix_(
         *(np.arange(n) * s // t for n, s, t in zip(cells.shape, size, tile, strict=False))
     )
-    bins += ruler.bins * np.expand_dims(np.ravel_multi_index(index, tuple(grid)), -1)
-    contents = np.bincount(bins[even], minlength=ruler.bins * len(corners))
+    bins += scale.bins * np.expand_dims(np.ravel_multi_index(index, tuple(grid)), -1)
+    contents = np.bincount(bins[even], minlength=scale.bins * len(corners))
     return corners, counts.ravel(), contents.reshape(len(corners), -1)
 
 

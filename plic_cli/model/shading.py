@@ -27,9 +27,9 @@ FEW_PIXELS = 2500
 """With this many, a polynomial follows the scene itself so well that it is believed half."""
 _REACHES = (1 / 16, 1 / 8, 1 / 3, 2 / 3)  # of the image's sides: how far apart a pair may lie
 _ENOUGH_SITES = 1 << 13  # to tell shading that scales from shading that adds
-# Ever closer looks, in a plane and in a volume: how many pixels, and what share of the least belief
-# it takes to go on. Most images end at the first.
-_LOOKS = {2: ((1 << 11, 0.4), (1 << 13, 0.7), (1 << 15, 1)), 3: ((1 << 13, 0.4), (1 << 15, 1))}
+# Ever larger samples, in a plane and in a volume: how many pixels, and what share of the least
+# belief it takes to go on to the next. Most images end at the first.
+_SAMPLES = {2: ((1 << 11, 0.4), (1 << 13, 0.7), (1 << 15, 1)), 3: ((1 << 13, 0.4), (1 << 15, 1))}
 # Of the kernel, in median differences between close pixels: a wide one gives a steady fit, and a
 # narrow one a keen judge of it.
 _WIDTHS = 2, 0.5
@@ -54,9 +54,9 @@ class Shading:
     @classmethod
     def of(cls, survey: Survey, always: bool = False) -> Self | None:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
-        doubt, kinds = 1 + FEW_PIXELS / survey.field.count, None
-        for sites, share in _LOOKS[len(survey.box)]:
-            pairs = _Pairs(survey, min(sites, max(survey.field.count // 4, _ENOUGH_SITES)))
+        doubt, kinds = 1 + FEW_PIXELS / survey.observed.count, None
+        for sites, share in _SAMPLES[len(survey.box)]:
+            pairs = _Pairs(survey, min(sites, max(survey.observed.count // 4, _ENOUGH_SITES)))
             fits = [
                 (pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, kinds or pairs.kinds)
             ]
@@ -103,9 +103,9 @@ class _Pairs:
     """Pixels from all over a survey, each paired with another at every reach."""
 
     def __init__(self, survey: Survey, count: int) -> None:
-        field, denoised, self.rng = survey.field, survey.denoised, np.random.default_rng(0)
+        observed, denoised, self.rng = survey.observed, survey.denoised, np.random.default_rng(0)
         sites = self._flat_sites(survey, count)
-        direction, origin = field.scaling.brightness
+        direction, origin = observed.scaling.brightness
         self.unit = float(np.abs(direction).max() or 1)  # keeps squares within range
         direction, origin = direction / self.unit, origin / self.unit
         self.level = np.dot(direction, denoised.values.take(sites, axis=1)) + origin
@@ -134,7 +134,7 @@ class _Pairs:
 
         Mixed pixels would pass anatomy off as shading.
         """
-        stride = survey.field.count // (8 * count) | 1
+        stride = survey.observed.count // (8 * count) | 1
         total = np.cumsum(np.square(survey.denoised.flatness[::stride] ** 2), dtype=float)
         steps = (np.arange(count) + self.rng.random(count)) / count * total[-1]
         drawn = total.searchsorted(steps, "right")
@@ -161,10 +161,8 @@ class _Pairs:
         changes, ends = self.changes, self.ends
         changes[-1], lever, noise = self._differences(self.pairs, scales)
         lever *= changes[-1] != 0  # padding says nothing of the light
-        weights, close = (
-            np.zeros(len(self.basis)),
-            every_few(np.flatnonzero(lever[: ends[1]]), 1 << 12),
-        )
+        weights = np.zeros(len(self.basis))
+        close = every_few(np.flatnonzero(lever[: ends[1]]), 1 << 12)  # enough for a median
         if len(close) < 10 * len(weights):
             return _Fit(weights, scales, 0)
         for end in np.repeat(ends[ends >= len(weights)], _ROUNDS):
@@ -183,11 +181,13 @@ class _Pairs:
     def belief(self, fit: _Fit) -> float:
         """Return the log of how many more distant pairs agree once the shading is gone.
 
-        It is less unless dark and bright pairs gain alike, as they do under true shading.
+        It is less unless dark and bright pairs gain alike, as they do under true shading. Nine
+        pairs are added to each count, so that a handful cannot decide.
         """
         seen, lever, noise = self._differences(self.distant, fit.scales)
         left = seen - np.subtract(*(fit.weights.astype(np.float32) @ self.basis).take(self.distant))
-        # Padding agrees either way if the shading scales; an addend parts it, to its discredit.
+        # Two pixels of padding agree under any factor, so they are left out. An addend would make
+        # them differ, which rightly counts against it.
         counts = (lever > 0) & ((seen != 0) | (not fit.scales))
         keenness = lever / (_WIDTHS[1] * (fit.typical + noise) + _LEAST_WIDTH)
         agreement = np.array(
@@ -209,11 +209,8 @@ class _Pairs:
         if scales:
             lever = (a + b) / 2 * (np.minimum(a, b) > 0)
             levels = np.log(np.where(self.level > 0, self.level, 1)).take(pairs)
-        return (
-            np.subtract(*levels).astype("f4"),
-            lever.astype("f4"),
-            np.add(*self.noise.take(pairs)),
-        )
+        noise = np.add(*self.noise.take(pairs))
+        return np.subtract(*levels).astype("f4"), lever.astype("f4"), noise
 
 
 def _root_of_cauchy(distance: Array) -> Array:

@@ -1,4 +1,4 @@
-"""The pixels that classes are fitted to: all of an image, tiles of a vast one, or of a study."""
+"""The pixels that classes are fitted to: all of an image, tiles of a large one, or of a study."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,13 +9,13 @@ from typing import Self
 import numpy as np
 
 from plic_cli.engine.denoising import Denoised
-from plic_cli.engine.field import Field
 from plic_cli.engine.histogram import Histogram
 from plic_cli.engine.lattice import CLOSE_NEIGHBOURS, REACH, Lattice
-from plic_cli.model import drawings, tiles
+from plic_cli.engine.observed import Observed
+from plic_cli.model import noise_free, tiles
 from plic_cli.model.channels import whitened_scaling
+from plic_cli.model.large_image import LargeImage, crops, extent
 from plic_cli.model.sampling import choose_tiles
-from plic_cli.model.vast import Vast, crops, extent
 from plic_cli.types import Array, Image, Window
 
 SURVEY_PIXELS = 1 << 21
@@ -33,7 +33,7 @@ class Survey:
     """What the windows stand for."""
 
     @classmethod
-    def of(cls, image: Image | Vast, pixels: int = SURVEY_PIXELS, threads: int = 1) -> Self:
+    def of(cls, image: Image | LargeImage, pixels: int = SURVEY_PIXELS, threads: int = 1) -> Self:
         box, count = extent(image)
         size = math.prod(tiles.sides(box))
         if count <= pixels and size <= 4 * pixels:
@@ -54,26 +54,27 @@ class Survey:
         return replace(joined, values=np.ascontiguousarray(joined.values))
 
     @cached_property
-    def field(self) -> Field:
+    def observed(self) -> Observed:
         image = self.image
         lattice = Lattice(image.shape, image.spacing, CLOSE_NEIGHBOURS[len(image.shape)], REACH)
-        return Field.of(image, whitened_scaling(image), lattice)
+        return Observed.of(image, whitened_scaling(image), lattice)
 
     @cached_property
     def denoised(self) -> Denoised:
-        return Denoised.of(self.field)
+        return Denoised.of(self.observed)
 
     @cached_property
-    def drawing(self) -> tuple[Histogram, Array] | None:
-        return drawings.levels(self.field)
+    def exact_levels(self) -> tuple[Histogram, Array] | None:
+        """The few values of an image without noise, and each pixel's number among them."""
+        return noise_free.levels(self.observed)
 
     def gather(self, array: Array) -> Array:
         """Lay out anything else that is defined on the image in the same way."""
         return tiles.join([array[window] for window in self.windows], len(self.box))
 
     def locate(self, pixels: Array) -> tuple[Array, Array]:
-        """Return the piece that each pixel of the field is in, and its coordinates in the image."""
-        places = self.field.lattice.coordinates(pixels)
+        """Return the piece that each flat index is in, and its coordinates in the image."""
+        places = self.observed.lattice.coordinates(pixels)
         starts = np.cumsum([0, *(piece.shape[-1] + REACH for piece in self.pieces)])
         piece = starts.searchsorted(places[:, -1], "right") - 1
         places[:, -1] -= starts[piece]

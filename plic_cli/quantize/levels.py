@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import USUAL_NEIGHBOURS, Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.methods import scoring
 from plic_cli.methods.inputs import LEAST_PIXELS, checked, restore_shape, tidied
 from plic_cli.methods.summary import described, summarise
 from plic_cli.model.channels import mixed_scaling
+from plic_cli.model.large_image import valid_pixels
 from plic_cli.model.survey import Survey
-from plic_cli.model.vast import valid_pixels
 from plic_cli.quantize.palettes import Palettes
 from plic_cli.settings import Levels
 from plic_cli.types import Array, Image, Score, Segmentation
@@ -84,17 +84,17 @@ class _PaletteScores:
     def __init__(self, image: Image, palettes: Palettes, neighbours: int) -> None:
         sample = Survey.of(image, scoring.SCORED_PIXELS).image
         self.sample, self.palettes = sample, palettes
-        self.field = Field.of(
+        self.observed = Observed.of(
             sample, mixed_scaling(image), Lattice(sample.shape, sample.spacing, neighbours)
         )
         self.by_k: dict[int, Score] = {}
 
     def plic(self, k: int) -> float:
         if k not in self.by_k:
-            field, labels = self.field, self._labels(k)
-            phi = field.phi(labels, k, field.valid)
-            gaussians = field.gaussians(labels, k)
-            self.by_k[k] = scoring.score(field, labels, field.valid, gaussians, phi)
+            observed, labels = self.observed, self._labels(k)
+            phi = observed.phi(labels, k, observed.valid)
+            gaussians = observed.gaussians(labels, k)
+            self.by_k[k] = scoring.score(observed, labels, observed.valid, gaussians, phi)
         plic = self.by_k[k].plic
         assert plic is not None
         return plic
@@ -104,17 +104,19 @@ class _PaletteScores:
 
         Over n pixels of white noise, that correlation has a standard error of 1 / sqrt(n).
         """
-        field, labels = self.field, self._labels(k)
-        means = field.gaussians(labels, k).means.astype(np.float32)
-        for plane, levels in zip(field.values, means.T, strict=True):
+        observed, labels = self.observed, self._labels(k)
+        means = observed.gaussians(labels, k).means.astype(np.float32)
+        for plane, levels in zip(observed.values, means.T, strict=True):
             residuals = plane - np.insert(levels, 0, 0)[labels]
-            limit = WHITE_NOISE * (residuals @ residuals) / math.sqrt(field.count)
-            if any(residuals[step:] @ residuals[:-step] > limit for step in field.lattice.strides):
+            limit = WHITE_NOISE * (residuals @ residuals) / math.sqrt(observed.count)
+            if any(
+                residuals[step:] @ residuals[:-step] > limit for step in observed.lattice.strides
+            ):
                 return False
         return True
 
     def _labels(self, k: int) -> Array:
-        return self.field.lattice.flatten(self.palettes.labels(self.sample, k), np.uint16)
+        return self.observed.lattice.flatten(self.palettes.labels(self.sample, k), np.uint16)
 
 
 def _among_few_values(scores: _PaletteScores, values: int) -> int:
@@ -126,7 +128,7 @@ def _among_few_values(scores: _PaletteScores, values: int) -> int:
 def _search(scores: _PaletteScores, most: int) -> int:
     """Climb the ladder to PLIC's first clear peak, then step to the best K beside it."""
     rungs = ladder(most)
-    if elbow := max(_elbows(scores.palettes.errors, most, len(scores.field.values)), default=0):
+    if elbow := max(_elbows(scores.palettes.errors, most, len(scores.observed.values)), default=0):
         # Noise that the detector clips is not normal, and PLIC would spend levels on its shape.
         if scores.leaves_only_noise(elbow):
             most = elbow
@@ -135,7 +137,7 @@ def _search(scores: _PaletteScores, most: int) -> int:
     for k in rungs:
         if scores.plic(k) >= scores.plic(best):
             best = k
-        elif scores.plic(k) < scores.plic(best) - DIP * scores.field.count:
+        elif scores.plic(k) < scores.plic(best) - DIP * scores.observed.count:
             break
     while best < most and (rival := max(best, best + 1, best - 1 or 1, key=scores.plic)) != best:
         best = rival
@@ -145,7 +147,7 @@ def _search(scores: _PaletteScores, most: int) -> int:
 def _exceeds_cap(scores: _PaletteScores, best: int, most: int) -> bool:
     """Whether PLIC prefers separate levels that are more than the cap allows."""
     errors = scores.palettes.errors
-    last = max(_elbows(errors, len(errors), len(scores.field.values)), default=0)
+    last = max(_elbows(errors, len(errors), len(scores.observed.values)), default=0)
     return last > most and scores.plic(last) > scores.plic(best)
 
 

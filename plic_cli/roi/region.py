@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from plic_cli.model.grid import looked_up
-from plic_cli.model.vast import Vast
+from plic_cli.model.large_image import LargeImage
 from plic_cli.roi.morphology import fill_holes, largest_components
 from plic_cli.settings import ANATOMY, Settings
 from plic_cli.types import Array, ClassSummary, Image
@@ -18,7 +18,7 @@ objects are constant too, but lie within the image."""
 
 
 def region_of_interest(
-    image: Image | Vast, labels: Array, classes: tuple[ClassSummary, ...], settings: Settings
+    image: Image | LargeImage, labels: Array, classes: tuple[ClassSummary, ...], settings: Settings
 ) -> tuple[Array, tuple[str, ...]]:
     """The valid pixels that --roi, --keep and --fill-holes pick, and what deserves a look."""
     notes: tuple[str, ...] = ()

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from plic_cli.model import tiles
 from plic_cli.model.grid import Arrays, mosaic
-from plic_cli.model.vast import Vast
+from plic_cli.model.large_image import LargeImage
 from plic_cli.types import Array, Window
 
 WINDOW = 3
@@ -32,7 +32,7 @@ def smooth(labels: Array) -> Array:
     return kept
 
 
-def smooth_in_parts(image: Vast, labels: Array) -> Array:
+def smooth_in_parts(image: LargeImage, labels: Array) -> Array:
     """Smooth the labels of an image that is not in memory, with the same result."""
     grid, parts = image.each("smoothing", partial(_smooth_part, labels))
     return mosaic(labels.shape, labels.dtype, grid, parts, "labels")

@@ -8,7 +8,7 @@ TOPICS = [
     "peers",
     "paths",
     "growth",
-    "vast",
+    "memory",
     "accuracy",
     "teaching",
     "batch",

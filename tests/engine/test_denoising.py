@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from plic_cli.engine import denoising
 from plic_cli.model.survey import Survey
 from plic_cli.types import Image
-from tests.fields import bands
+from tests.cases import bands
 
 
 def shifted(array, offset):
@@ -32,7 +32,7 @@ def plainly_denoised(values, least):
         known = ~np.isnan(sides).all(axis=(0, -1))
         bends.append(np.where(known, np.linalg.norm(np.nansum(sides, axis=0), axis=-1), np.inf))
     noise = np.where(np.isnan(values[..., 0]), np.nan, np.min(bends, axis=0))
-    noise = np.minimum(noise, denoising.GRAIN_CAP * np.quantile(noise[noise > 0], 0.9))
+    noise = np.minimum(noise, denoising.NOISE_CAP * np.quantile(noise[noise > 0], 0.9))
     for lag, step in product(denoising.LAGS[1:], np.eye(axes, dtype=int)):
         noise += np.nansum([shifted(noise, s * lag * step) - noise for s in (-1, 1)], axis=0) / 3
 
@@ -49,7 +49,7 @@ def plainly_denoised(values, least):
 
 def denoised(values, valid=None):
     survey = Survey.of(Image(values, valid))
-    return survey.field, survey.denoised, survey.field.lattice.view
+    return survey.observed, survey.denoised, survey.observed.lattice.view
 
 
 @pytest.mark.parametrize("shape", [(23, 31), (9, 11, 13)], ids=str)
@@ -58,8 +58,8 @@ def test_it_matches_a_plain_denoiser(shape, channels):
     values, _ = bands(np.outer([0, 9, 4], np.ones(channels)), shape)
     valid = np.ones(shape, bool)
     valid[3:6, 4:8] = False
-    field, ours, view = denoised(values, valid)
-    planes = np.where(valid[..., None], np.moveaxis(view(field.values), 0, -1), np.nan)
+    observed, ours, view = denoised(values, valid)
+    planes = np.where(valid[..., None], np.moveaxis(view(observed.values), 0, -1), np.nan)
     smooth, noise = plainly_denoised(planes.astype(float), ours.least_noise)
     assert_allclose(view(ours.noise)[valid], noise[valid], atol=1e-5)
     assert_allclose(np.moveaxis(view(ours.values), 0, -1)[valid], smooth[valid], atol=1e-4)
@@ -75,7 +75,7 @@ def test_a_moved_image_gives_the_moved_result(move):
 
 def test_noise_goes_and_an_edge_stays():
     values, truth = bands((0, 10), (64, 64))
-    field, ours, view = denoised(values[..., None])
-    smooth = view(ours.values)[0] * field.scaling.span + field.scaling.centre
+    observed, ours, view = denoised(values[..., None])
+    smooth = view(ours.values)[0] * observed.scaling.span + observed.scaling.centre
     assert np.std(smooth - 10 * (truth - 1)) < 0.3
     assert view(ours.flatness)[:, 31:33].max() < 0.1 < 0.8 < np.median(view(ours.flatness))

@@ -5,19 +5,19 @@ from numpy.testing import assert_allclose
 from plic_cli.engine.histogram import PLACES, Histogram, Profile
 from plic_cli.model.survey import Survey
 from plic_cli.types import Image
-from tests.fields import bands
+from tests.cases import bands
 
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_each_bin_describes_its_own_pixels(channels):
     values, _ = bands(np.outer([0, 5, 40], np.ones(channels)))
     survey = Survey.of(Image(values, np.random.default_rng(0).random(values.shape[:2]) < 0.9))
-    field, denoised = survey.field, survey.denoised
-    histogram, bins = Histogram.of(field, denoised)
-    assert np.array_equal(bins > 0, field.valid)
-    own, levels = bins[field.valid] - 1, denoised.values[:, field.valid]
+    observed, denoised = survey.observed, survey.denoised
+    histogram, bins = Histogram.of(observed, denoised)
+    assert np.array_equal(bins > 0, observed.valid)
+    own, levels = bins[observed.valid] - 1, denoised.values[:, observed.valid]
     assert_allclose(histogram.count, np.bincount(own))
-    assert_allclose(histogram.flat, np.bincount(own, denoised.flatness[field.valid]), rtol=1e-5)
+    assert_allclose(histogram.flat, np.bincount(own, denoised.flatness[observed.valid]), rtol=1e-5)
     for plane, means in zip(levels, histogram.level, strict=True):
         assert_allclose(means, np.bincount(own, plane) / histogram.count, atol=1e-6)
         assert (np.abs(plane - means[own]) <= 1.1 * histogram.width[own]).all()

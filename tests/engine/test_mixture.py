@@ -6,16 +6,16 @@ from numpy.testing import assert_allclose
 from sklearn.mixture import GaussianMixture
 
 from plic_cli.engine import mixture
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.scaling import Scaling
 from plic_cli.types import Image
-from tests.fields import CASES, Case, K, bands
+from tests.cases import CASES, Case, K, bands
 
 
 def field_of(values):
     image = Image(np.atleast_3d(values))
-    return Field.of(image, Scaling.of(image), Lattice(image.shape, None, 8))
+    return Observed.of(image, Scaling.of(image), Lattice(image.shape, None, 8))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -34,7 +34,7 @@ def test_em_takes_the_same_steps_as_scikit_learn(channels, tolerance):
         means_init=start.means,
         precisions_init=np.linalg.inv(start.covariances),
     ).fit(case.values[case.valid])
-    likelihood, ours = mixture.improve(mixture.Points.of(case.field), start, rounds + 1)
+    likelihood, ours = mixture.improve(mixture.Points.of(case.observed), start, rounds + 1)
     assert_allclose(ours.counts / ours.counts.sum(), theirs.weights_, atol=tolerance)
     assert_allclose(ours.means, theirs.means_, atol=tolerance)
     assert_allclose(ours.covariances, theirs.covariances_, atol=tolerance)
@@ -46,15 +46,17 @@ def test_em_takes_the_same_steps_as_scikit_learn(channels, tolerance):
 )
 def test_the_fit_is_as_likely_as_scikit_learns_best(means):
     values, _ = bands(means, (80, 120))
-    field, pixels = field_of(values), values.reshape(80 * 120, -1)
-    ours = field.log_likelihood(mixture.fit(mixture.Points.of(field), len(means))) / len(pixels)
+    observed, pixels = field_of(values), values.reshape(80 * 120, -1)
+    ours = observed.log_likelihood(mixture.fit(mixture.Points.of(observed), len(means))) / len(
+        pixels
+    )
     theirs = GaussianMixture(len(means), tol=1e-5, n_init=2, random_state=0).fit(pixels)
     assert ours == pytest.approx(theirs.score(pixels), abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(len(CASES)))
 def test_em_never_lowers_the_likelihood(seed):
-    points, k = mixture.Points.of(Case.of(*CASES[seed], seed).field), 2 + seed % 4
+    points, k = mixture.Points.of(Case.of(*CASES[seed], seed).observed), 2 + seed % 4
     start = points.partition(np.random.default_rng(seed).integers(0, k, len(points.mass)), k)
     likelihoods = [each for each, _ in islice(mixture.climb(points, start), 60)]
     assert likelihoods[-1] > likelihoods[0]
@@ -63,11 +65,11 @@ def test_em_never_lowers_the_likelihood(seed):
 
 @pytest.mark.parametrize("decimals", [0, 6])
 def test_a_histogram_keeps_the_count_and_the_mean(decimals):
-    field = field_of(bands((0, 50), noise=9)[0].round(decimals))
-    points = mixture.Points.of(field)
-    assert points.mass.sum() == field.count
+    observed = field_of(bands((0, 50), noise=9)[0].round(decimals))
+    points = mixture.Points.of(observed)
+    assert points.mass.sum() == observed.count
     mean = np.average(points.values[0], weights=points.mass)
-    assert mean == pytest.approx(field.values[0, field.valid].mean(), abs=1e-6)
+    assert mean == pytest.approx(observed.values[0, observed.valid].mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize("decimals", [0, 6])

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from plic_cli.engine import relaxation
 from tests import naive
-from tests.fields import CASES, Case
+from tests.cases import CASES, Case
 
 
 @pytest.fixture(params=CASES, ids=str)
@@ -15,10 +15,10 @@ def case(request):
 
 def test_it_settles_on_the_mean_field_equations(case, monkeypatch):
     monkeypatch.setattr(relaxation, "SETTLED", -1)
-    field = case.field
-    phi = 1.5 / field.lattice.total_weight
-    labels, scores = relaxation.relax(field, field.log_densities(case.gaussians.classes), phi)
-    ours = np.moveaxis(field.lattice.view(relaxation.probabilities(scores, labels)), 0, -1)
+    observed = case.observed
+    phi = 1.5 / observed.lattice.total_weight
+    labels, scores = relaxation.relax(observed, observed.log_densities(case.gaussians.classes), phi)
+    ours = np.moveaxis(observed.lattice.view(relaxation.probabilities(scores, labels)), 0, -1)
 
     expected = case.densities
     for _ in range(60):
@@ -28,12 +28,12 @@ def test_it_settles_on_the_mean_field_equations(case, monkeypatch):
         expected = case.densities + phi * naive.support(beliefs, case.around)
     assert_allclose(ours[case.valid], softmax(expected, axis=-1)[case.valid], atol=0.04)
     assert np.array_equal(case.pixels(labels), ours[case.valid].argmax(axis=1) + 1)
-    assert not labels[~field.valid].any()
+    assert not labels[~observed.valid].any()
     assert not ours[~case.valid].any()
 
 
 def test_vast_evidence_and_a_vast_phi_do_not_overflow(case):
-    field = case.field
-    densities = np.full((3, field.lattice.size), -1e30, np.float32)
+    observed = case.observed
+    densities = np.full((3, observed.lattice.size), -1e30, np.float32)
     densities[1] = 0
-    assert (relaxation.relax(field, densities, 100)[0][field.valid] == 2).all()
+    assert (relaxation.relax(observed, densities, 100)[0][observed.valid] == 2).all()

@@ -5,11 +5,11 @@ from scipy.special import huber, logsumexp, softmax
 from scipy.stats import norm
 
 from plic_cli.engine import rows
-from plic_cli.engine.field import BLUR, TAIL
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.moments import channel_moments
+from plic_cli.engine.observed import BLUR, TAIL
 from tests import naive
-from tests.fields import CASES, Case, K
+from tests.cases import CASES, Case, K
 
 PHI = 0.37
 
@@ -20,7 +20,7 @@ def case(request):
 
 
 def test_class_sums(case):
-    ours = case.field.gaussians(case.flat, K)
+    ours = case.observed.gaussians(case.flat, K)
     counts, means, covariances = naive.moments(case.values, case.labels, K)
     assert_allclose(ours.counts, counts, rtol=1e-6)
     assert_allclose(ours.means, means, rtol=1e-6)
@@ -37,15 +37,15 @@ def test_channel_moments_ignore_what_invalid_pixels_hold(case):
 
 
 def test_log_densities(case):
-    ours = case.pixels(case.field.log_densities(case.gaussians.classes))
+    ours = case.pixels(case.observed.log_densities(case.gaussians.classes))
     assert_allclose(ours, case.densities[case.valid], atol=1e-4)
 
 
 def test_robust_densities_are_wider_on_slopes_and_have_long_tails(case):
-    spacing = np.array(case.field.lattice.spacing or [1] * case.labels.ndim)
+    spacing = np.array(case.observed.lattice.spacing or [1] * case.labels.ndim)
     in_plane = np.flatnonzero(spacing < 1.5 * spacing.min())
     blur = BLUR * naive.squared_rise(case.values, case.valid, in_plane)
-    ours = case.pixels(case.field.robust_log_densities(case.gaussians.classes))
+    ours = case.pixels(case.observed.robust_log_densities(case.gaussians.classes))
     _, means, covariances = naive.moments(case.values, case.labels, K)
     for k in range(K):
         variances, axes = np.linalg.eigh(covariances[k])
@@ -68,13 +68,13 @@ def test_a_point_mass_has_one_level_and_other_variances_have_a_floor():
 
 
 def test_icm_sweep_updates_in_place_and_keeps_its_sums(case):
-    field, flat = case.field, case.flat.copy()
-    sums = field.sums(flat, K)
-    changes = field.icm(flat, case.gaussians.classes, PHI, sums)
+    observed, flat = case.observed, case.flat.copy()
+    sums = observed.sums(flat, K)
+    changes = observed.icm(flat, case.gaussians.classes, PHI, sums)
     expected = naive.icm_sweep(case.densities, case.labels, PHI, case.around)
-    assert np.array_equal(flat, field.lattice.flatten(expected, np.uint16))
+    assert np.array_equal(flat, observed.lattice.flatten(expected, np.uint16))
     assert changes == np.count_nonzero(expected != case.labels) > 0
-    kept = Gaussians.from_sums(*sums, field.scaling.step)
+    kept = Gaussians.from_sums(*sums, observed.scaling.step)
     theirs = naive.moments(case.values, expected, K)
     for ours, each in zip((kept.counts, kept.means, kept.covariances), theirs, strict=True):
         assert_allclose(ours, each, atol=1e-6)
@@ -83,30 +83,30 @@ def test_icm_sweep_updates_in_place_and_keeps_its_sums(case):
 @pytest.mark.parametrize("seed", range(len(CASES)))
 def test_an_icm_sweep_never_raises_the_energy(seed):
     case, rng = Case.of(*CASES[seed], seed), np.random.default_rng(seed)
-    field, densities, phi = case.field, case.densities, rng.uniform(0.05, 2)
-    flat = (rng.integers(1, K + 1, field.valid.shape) * field.valid).astype(np.uint16)
+    observed, densities, phi = case.observed, case.densities, rng.uniform(0.05, 2)
+    flat = (rng.integers(1, K + 1, observed.valid.shape) * observed.valid).astype(np.uint16)
     energies = []
     for _ in range(8):
-        energies.append(naive.energy(densities, field.lattice.view(flat), phi, case.around))
-        field.icm(flat, case.gaussians.classes, phi, field.sums(flat, K))
+        energies.append(naive.energy(densities, observed.lattice.view(flat), phi, case.around))
+        observed.icm(flat, case.gaussians.classes, phi, observed.sums(flat, K))
     assert energies[1] < energies[0]
     assert np.diff(energies).max() < 1e-4
 
 
 def test_mean_field_sweep(case):
-    field, flat = case.field, case.flat.copy()
-    given = np.random.default_rng(0).dirichlet(np.ones(K), flat.size).T * field.valid
+    observed, flat = case.observed, case.flat.copy()
+    given = np.random.default_rng(0).dirichlet(np.ones(K), flat.size).T * observed.valid
     beliefs, updated = given.astype("f4", "C"), np.zeros(given.shape, np.float32)
-    densities = field.log_densities(case.gaussians.classes)
+    densities = observed.log_densities(case.gaussians.classes)
     _, changes = rows.mean_field_sweep(
-        densities, field.mass, field.runs, *field.pull(PHI), beliefs, updated, flat
+        densities, observed.mass, observed.runs, *observed.couplings(PHI), beliefs, updated, flat
     )
-    pull = PHI * naive.support(np.moveaxis(field.lattice.view(given), 0, -1), case.around)
-    expected = softmax(case.densities + pull, axis=-1)[case.valid]
+    coupling = PHI * naive.support(np.moveaxis(observed.lattice.view(given), 0, -1), case.around)
+    expected = softmax(case.densities + coupling, axis=-1)[case.valid]
     assert_allclose(case.pixels(updated), expected, atol=2e-5)
     assert np.array_equal(case.pixels(flat), expected.argmax(axis=1) + 1)
     assert changes == np.count_nonzero(flat != case.flat)
-    assert not updated[:, ~field.valid].any()
+    assert not updated[:, ~observed.valid].any()
 
 
 def test_only_a_steady_slope_has_a_rise():
@@ -120,35 +120,37 @@ def test_logs_and_softmax(case):
     expected = 3 * np.log(np.maximum(values, 1e-9))
     rows.take_logs(values, np.float32(1e-9), np.float32(3))
     assert_allclose(values, expected, rtol=1e-6, atol=1e-5)
-    planes = case.field.log_densities(case.gaussians.classes)
-    case.field.softmax(planes, planes)
+    planes = case.observed.log_densities(case.gaussians.classes)
+    case.observed.softmax(planes, planes)
     assert_allclose(case.pixels(planes), softmax(case.densities[case.valid], axis=1), atol=2e-5)
 
 
 def test_posteriors(case):
-    ours = case.pixels(case.field.posteriors(case.flat, case.gaussians.classes, PHI))
+    ours = case.pixels(case.observed.posteriors(case.flat, case.gaussians.classes, PHI))
     joint = case.densities + naive.log_prior(case.labels, K, PHI, case.around)
     assert_allclose(ours, softmax(joint, axis=-1)[case.valid], atol=2e-5)
 
 
 @pytest.mark.parametrize("phi", [0, PHI, 5])
 def test_log_pseudolikelihood(case, phi):
-    scored = case.field.lattice.interior(case.field.valid)
+    scored = case.observed.lattice.interior(case.observed.valid)
     inside = naive.interior(case.valid, case.around)
     expected = naive.log_pseudolikelihood(case.densities, case.labels, phi, case.around, inside)
-    ours = case.field.log_pseudolikelihood(case.flat, scored, case.gaussians, phi)
+    ours = case.observed.log_pseudolikelihood(case.flat, scored, case.gaussians, phi)
     assert ours == pytest.approx(expected, rel=2e-6)
 
 
 def test_log_likelihood(case):
     shares = naive.one_hot(case.labels, K)[case.valid].mean(axis=0)
     expected = logsumexp(case.densities[case.valid], axis=1, b=shares).sum()
-    assert case.field.log_likelihood(case.gaussians) == pytest.approx(expected, rel=2e-6)
+    assert case.observed.log_likelihood(case.gaussians) == pytest.approx(expected, rel=2e-6)
 
 
 def test_phi_derivatives(case):
-    field, h = case.field, 1e-3
-    ours = rows.phi_derivatives(case.flat, field.valid, field.runs, *field.pull(PHI), K)
+    observed, h = case.observed, 1e-3
+    ours = rows.phi_derivatives(
+        case.flat, observed.valid, observed.runs, *observed.couplings(PHI), K
+    )
     below, at, above = (
         naive.label_log_pseudolikelihood(case.labels, K, PHI * f, case.around, case.valid)
         for f in (1 - h, 1, 1 + h)
@@ -160,13 +162,13 @@ def test_phi_derivatives(case):
 def test_phi_is_the_maximum_from_any_start(case):
     expected = naive.best_phi(case.labels, K, case.around, case.valid)
     for start in (0, 0.1, 1, 50):
-        ours = case.field.phi(case.flat, K, case.field.valid, start)
+        ours = case.observed.phi(case.flat, K, case.observed.valid, start)
         assert ours == pytest.approx(expected, abs=5e-4)
 
 
 def test_phi_stays_between_zero_and_its_cap():
-    field = Case.of(8, 1, False).field
-    y, x = np.indices(field.lattice.shape)
-    halves, stripes = (field.lattice.flatten(1 + g, np.uint16) for g in (x > 15, y % 2))
-    assert field.phi(halves, 2, field.valid) == pytest.approx(5)
-    assert field.phi(stripes, 2, field.valid) == 0
+    observed = Case.of(8, 1, False).observed
+    y, x = np.indices(observed.lattice.shape)
+    halves, stripes = (observed.lattice.flatten(1 + g, np.uint16) for g in (x > 15, y % 2))
+    assert observed.phi(halves, 2, observed.valid) == pytest.approx(5)
+    assert observed.phi(stripes, 2, observed.valid) == 0

@@ -5,7 +5,7 @@ import pytest
 
 import plic_cli
 from plic_cli.errors import ImageError
-from tests.fields import POTTS_METHODS, assert_sound, bands
+from tests.cases import POTTS_METHODS, assert_sound, bands
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 

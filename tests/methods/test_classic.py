@@ -10,7 +10,7 @@ from plic_cli.methods import classic
 from plic_cli.simulate.potts import scrambled_bands, two_bands
 from plic_cli.types import Score
 from tests import naive
-from tests.fields import CASES, Case, assert_sound, bands
+from tests.cases import CASES, Case, assert_sound, bands
 
 PUBLISHED = ("classic", "mmic")
 
@@ -30,7 +30,7 @@ def test_plic_tells_the_two_bands_from_their_scrambled_copy(seed):
 def test_a_fit_is_a_fixed_point_scored_by_the_papers_equations(variant):
     case, (neighbours, channels, _) = Case.of(*variant), variant
     values, k = 40 * case.values - 700, 2
-    options = {"mask": case.valid, "spacing": case.field.lattice.spacing, "probabilities": True}
+    options = {"mask": case.valid, "spacing": case.observed.lattice.spacing, "probabilities": True}
     result = segment(values, k, method="classic", channel_axis=-1, neighbours=neighbours, **options)
     (row,), labels = result.table, result.labels
     scored = naive.interior(case.valid, case.around)
@@ -85,8 +85,8 @@ def test_the_choice_is_the_first_local_maximum(
 ):
     real_fit = classic.fit_one
 
-    def scripted(field, scored, marginal, settings):
-        fit, k = real_fit(field, scored, marginal, settings), len(marginal)
+    def scripted(observed, scored, marginal, settings):
+        fit, k = real_fit(observed, scored, marginal, settings), len(marginal)
         value = scores[k - 1]
         score = Score(k, status="empty") if value is None else Score(k, **{criterion: value})
         return classic.Fit(score, fit.labels, fit.gaussians, fit.classes, fit.phi)

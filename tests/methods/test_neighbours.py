@@ -4,7 +4,7 @@ import pytest
 from plic_cli import segment
 from plic_cli.simulate.potts import noisy_classes, potts_field
 from tests import naive
-from tests.fields import bands
+from tests.cases import bands
 
 # Each field is a little too weakly coupled to order itself, so that its local patterns vary.
 FIELDS = {

@@ -8,7 +8,7 @@ from plic_cli.model.gain import brightness, gain
 from plic_cli.pipeline import segment_frames
 from plic_cli.settings import Settings
 from plic_cli.types import Image
-from tests.fields import POTTS_METHODS, assert_sound, bands
+from tests.cases import POTTS_METHODS, assert_sound, bands
 
 MEANS = np.array([100, 110, 120])
 PRESENT = [(1, 2, 3), (2, 3), (1, 3), (3,)]

@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from plic_cli import PlicError, segment
 from plic_cli.engine import filters
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.scaling import Scaling
 from plic_cli.model.looks import FREEDOM, Looks
 from plic_cli.types import Image
@@ -167,9 +167,9 @@ def test_the_densities_are_students():
 
 def test_the_blur_is_binomial():
     image = Image(np.random.default_rng(0).normal(size=(20, 300, 1)))
-    field = Field.of(image, Scaling.of(image), Lattice(image.shape, None, 8))
-    out = np.zeros_like(field.values)
-    filters.blur(field, field.values, (1,), out)
+    observed = Observed.of(image, Scaling.of(image), Lattice(image.shape, None, 8))
+    out = np.zeros_like(observed.values)
+    filters.blur(observed, observed.values, (1,), out)
     kernel = np.outer([1, 2, 1], [1, 2, 1]) / 16
-    expected = ndimage.convolve(field.lattice.view(field.values)[0], kernel, mode="nearest")
-    np.testing.assert_allclose(field.lattice.view(out)[0], expected, atol=1e-6)
+    expected = ndimage.convolve(observed.lattice.view(observed.values)[0], kernel, mode="nearest")
+    np.testing.assert_allclose(observed.lattice.view(out)[0], expected, atol=1e-6)

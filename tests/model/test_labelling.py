@@ -11,7 +11,7 @@ from plic_cli.model.lighting import Lighting
 from plic_cli.settings import Settings
 from plic_cli.types import Image
 from tests import naive
-from tests.fields import bands
+from tests.cases import bands
 
 
 def fitted(shape, gap=3, **options):
@@ -39,7 +39,7 @@ def test_blocks_leave_no_seams_and_threads_no_trace(monkeypatch, shape):
     )
 
 
-def test_with_no_pull_probabilities_follow_the_densities():
+def test_with_no_coupling_probabilities_follow_the_densities():
     image, _, model = fitted((40, 48), method="classic")
     _, planes = labelling.label(image, replace(model, phi=0), Lighting(), probabilities=True)
     scaled, g = model.scaling.apply(image.values)[0][..., None], model.gaussians

@@ -11,7 +11,7 @@ from plic_cli.model.model import Model
 from plic_cli.model.saving import VERSION
 from plic_cli.settings import Settings
 from plic_cli.types import Image
-from tests.fields import POTTS_METHODS, bands
+from tests.cases import POTTS_METHODS, bands
 
 STORED = Path(__file__).with_name("model-version-1.json").read_text()
 """Fitted to grey bands at 100, 130 and 160 with a deviation of 8. Never write it anew."""

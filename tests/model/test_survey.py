@@ -4,7 +4,7 @@ import pytest
 from plic_cli.model import tiles
 from plic_cli.model.survey import Survey
 from plic_cli.types import Image
-from tests.fields import bands
+from tests.cases import bands
 
 BUDGET = 1 << 16
 

@@ -17,7 +17,7 @@ from plic_cli.batch.store.folder import writing_to
 from plic_cli.formats.files.addresses import forget
 from plic_cli.formats.scan import Frame, Scan
 from plic_cli.model.grid import Arrays
-from plic_cli.model.vast import Vast
+from plic_cli.model.large_image import LargeImage
 from plic_cli.types import Image, Window
 
 Spread = Callable[[Sequence[Callable[[], None]]], Iterator[None]]
@@ -40,11 +40,11 @@ class PartRunner:
     part_pixels: Callable[[Frame], int]
     """The pixels in each part of a frame, or 0 for one that is taken whole."""
 
-    def images(self, scan: Scan) -> Sequence[Image | Vast]:
+    def images(self, scan: Scan) -> Sequence[Image | LargeImage]:
         """The images of one position, in parts if they are too large."""
         if not (pixels := self.part_pixels(scan.frames[0])):
             return scan.images
-        return [Vast(_Parted(self, frame, pixels)) for frame in scan.frames]
+        return [LargeImage(_PartSource(self, frame, pixels)) for frame in scan.frames]
 
 
 def fresh_folder(parent: Path, key: str) -> Path:
@@ -64,8 +64,8 @@ def in_threads(count: int, jobs: Sequence[Callable[[], None]]) -> Iterator[None]
         pool.shutdown(cancel_futures=True)
 
 
-class _Parted:
-    """One frame, as `Vast` needs it.
+class _PartSource:
+    """One frame, as `LargeImage` needs it.
 
     An open file cannot be pickled, so a cluster's worker gets this without its frame, and opens the
     source again.

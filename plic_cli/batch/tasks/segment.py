@@ -18,8 +18,8 @@ from plic_cli.settings import MODEL_DECIDES, POTTS_METHODS, Settings
 
 if TYPE_CHECKING:
     from plic_cli.formats.scan import Scan
+    from plic_cli.model.large_image import LargeImage
     from plic_cli.model.model import Model
-    from plic_cli.model.vast import Vast
     from plic_cli.types import ClassSummary, Image, Segmentation
 
 
@@ -159,7 +159,7 @@ class SegmentTask(Task):
 
 
 def segment_scan(
-    images: "Sequence[Image | Vast]",
+    images: "Sequence[Image | LargeImage]",
     settings: Settings,
     model_json: str | None,
     threads: int,
@@ -203,12 +203,14 @@ def load_model(text: str | None) -> "Model | None":
     return Model.from_json(text)
 
 
-def _glance(images: "Sequence[Image | Vast]", index: int, result: "Segmentation") -> "Image | None":
-    from plic_cli.model.vast import Vast
+def _glance(
+    images: "Sequence[Image | LargeImage]", index: int, result: "Segmentation"
+) -> "Image | None":
+    from plic_cli.model.large_image import LargeImage
 
     return (
         image.glance()
-        if result.labels.ndim == 3 and isinstance(image := images[index], Vast)
+        if result.labels.ndim == 3 and isinstance(image := images[index], LargeImage)
         else None
     )
 

@@ -16,7 +16,7 @@ from plic_cli.formats.output.pieces import Windowed
 from plic_cli.formats.pictures.png import LARGEST_PICTURE, write_png
 from plic_cli.formats.scan import Frame, Scan
 from plic_cli.model.grid import Lazy, looked_up
-from plic_cli.model.vast import glance_steps
+from plic_cli.model.large_image import glance_steps
 from plic_cli.types import Array, Image, Segmentation
 
 ROI_VALUES = np.array([0, 255], np.uint8)

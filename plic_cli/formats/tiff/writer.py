@@ -31,8 +31,8 @@ def write_tiff(file: IO[bytes], array: Windowed, frame: Frame, are_labels: bool)
     axes = "C" * (len(array.shape) - len(frame.shape)) + "ZYX"[-len(frame.shape) :]
     sizes = dict(zip("XYZ", reversed(frame.spacing or ()), strict=False))
     is_big = bytes_in(array) > CLASSIC_BYTES
-    is_vast = math.prod(array.shape[-2:]) > LARGEST_PICTURE
-    if frame.raster.geo_tags or (is_vast and "Z" not in axes):
+    is_too_large = math.prod(array.shape[-2:]) > LARGEST_PICTURE
+    if frame.raster.geo_tags or (is_too_large and "Z" not in axes):
         with tifffile.TiffWriter(file, bigtiff=is_big) as tiff:
             _write_map(tiff, array, frame, sizes, are_labels)
         return

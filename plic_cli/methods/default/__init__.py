@@ -6,14 +6,15 @@ from dataclasses import replace
 import numpy as np
 
 from plic_cli.engine.denoising import Denoised, roughness
-from plic_cli.engine.field import Field
 from plic_cli.engine.histogram import HOT
 from plic_cli.engine.lattice import REACH
 from plic_cli.engine.lloyd import nearest
-from plic_cli.methods.default import classes, doubts, table
+from plic_cli.engine.observed import Observed
+from plic_cli.methods.default import classes, doubts
 from plic_cli.methods.default.groups import Group, Whole
+from plic_cli.methods.default.scorer import Scorer
 from plic_cli.methods.default.tree import Tree
-from plic_cli.methods.grids import lattices
+from plic_cli.methods.neighbourhoods import lattices
 from plic_cli.model.model import Model
 from plic_cli.model.survey import Survey
 from plic_cli.settings import DEFAULT_KMAX, Settings
@@ -22,7 +23,7 @@ from plic_cli.types import Array
 STRUCTURE = 0.1
 """Noise keeps less than this share of its correlation from one pixel apart to four."""
 EXPLAINED = 0.5
-"""The share of any other image's variance that its classes explain, even with no sign of them."""
+"""An image with structure is cut until its classes explain this share of its variance."""
 TOGETHER = 0.2
 """Two classes are one, lit differently, unless this share of them occurs in the same images."""
 
@@ -50,25 +51,25 @@ def alternatives(
         start: Means to start from, as (classes, channels), instead of from one class.
         sources: For each piece of the survey, its image, if those may differ in lighting.
     """
-    ks, field = settings.ks, survey.field
-    if survey.drawing:
-        histogram, bins = survey.drawing
-        field = replace(field, scaling=field.scaling.exact())
+    ks, observed = settings.ks, survey.observed
+    if survey.exact_levels:
+        histogram, bins = survey.exact_levels
+        observed = replace(observed, scaling=observed.scaling.exact())
         everything = Group(*histogram.arrays)
         tree = Tree(
             Whole.of(everything), [everything[everything.bins == each] for each in everything.bins]
         )
     else:
-        everything, bins = Group.of(field, survey.denoised)
+        everything, bins = Group.of(observed, survey.denoised)
         tree = _search(survey, everything, start, max(ks[-1], DEFAULT_KMAX) + 1)
         if sources is not None:
             _merge_unless_together(tree, survey, bins, sources)
 
     reached = tree.levels(ks)
     chosen = min(max(len(tree.distinct), ks[0]), ks[-1], max(reached))
-    scorer = table.Scorer(field, bins, lattices(survey.image, settings), settings.phi)
+    scorer = Scorer(observed, bins, lattices(survey.image, settings), settings.phi)
     levels = {
-        k: classes.ordered(reached[k], field.scaling)
+        k: classes.ordered(reached[k], observed.scaling)
         for k in sorted(reached)
         if k in ks or k == chosen
     }
@@ -76,12 +77,12 @@ def alternatives(
     rows = {k: scorer.score(groups, closely=k == chosen) for k, groups in levels.items()}
     scores = doubts.judged(rows, tree, chosen, ks)
     for k in [chosen] if chosen_only else levels:
-        gaussians = classes.gaussians(levels[k], field.scaling.step)
+        gaussians = classes.gaussians(levels[k], observed.scaling.step)
         yield Model(
             survey.image.channels,
-            field.scaling,
+            observed.scaling,
             gaussians,
-            scorer.field.lattice.neighbours,
+            scorer.observed.lattice.neighbours,
             rows[k].phi or 0,
             robust=not gaussians.points.all(),
             table=scores,
@@ -90,16 +91,16 @@ def alternatives(
 
 
 def _search(survey: Survey, everything: Group, start: Array | None, most: int) -> Tree:
-    field = survey.field
+    observed = survey.observed
     tree = Tree(Whole.of(everything, survey.denoised.least_noise), [everything])
     if start is not None:
-        owners = nearest(everything.level, field.scaling.apply(start).T)[0]
+        owners = nearest(everything.level, observed.scaling.apply(start).T)[0]
         tree.distinct = [everything[owners == each] for each in np.unique(owners)]
     first = tree.distinct
     tree.search(most)
     if tree.unexplained <= (1 - EXPLAINED) / 2:  # so clear that structure need not be looked for
         return tree
-    if _has_structure(field, survey.denoised):
+    if _has_structure(observed, survey.denoised):
         tree.cut_until(EXPLAINED)
     else:
         tree = Tree(tree.whole._replace(has_structure=False), first)
@@ -107,22 +108,25 @@ def _search(survey: Survey, everything: Group, start: Array | None, most: int) -
     return tree
 
 
-def _has_structure(field: Field, denoised: Denoised) -> bool:
+def _has_structure(observed: Observed, denoised: Denoised) -> bool:
     """Whether distant pixels are more alike than blurred noise, or chance, would make them."""
     # Two hot pixels that happen to lie so far apart must not outweigh all the others.
     leeway = HOT * (denoised.noise + np.float32(denoised.least_noise))
-    values = np.clip(field.values, denoised.values - leeway, denoised.values + leeway)
-    variance = sum(plane[field.valid].var(dtype=float) for plane in values) + 1e-30
+    values = np.clip(observed.values, denoised.values - leeway, denoised.values + leeway)
+    variance = sum(plane[observed.valid].var(dtype=float) for plane in values) + 1e-30
     near, far = (
-        1 - roughness(field, values, lag).sum(dtype=float) / field.count / 2 / variance
+        1 - roughness(observed, values, lag).sum(dtype=float) / observed.count / 2 / variance
         for lag in (1, REACH)
     )
-    return bool(far > STRUCTURE * max(near, 0) + 4 / np.sqrt(field.count))
+    return bool(far > STRUCTURE * max(near, 0) + 4 / np.sqrt(observed.count))
 
 
 def _merge_unless_together(tree: Tree, survey: Survey, bins: Array, sources: Sequence[int]) -> None:
-    """Gain lays one peak over its like, but a class that fades at its own pace makes new ones."""
-    pixels = np.flatnonzero(survey.field.valid)[::7]
+    """Merge neighbouring classes that hardly ever occur in the same image of a study.
+
+    One gain cannot follow classes that fade at different rates, so these would become several.
+    """
+    pixels = np.flatnonzero(survey.observed.valid)[::7]
     images = np.take(sources, survey.locate(pixels)[0])
     flatness = survey.denoised.flatness[pixels]
     sizes = np.bincount(images, flatness) + 1e-9

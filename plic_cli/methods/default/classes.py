@@ -4,7 +4,7 @@ import numpy as np
 
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.scaling import Scaling
-from plic_cli.methods.default.cuts import GRAINIER
+from plic_cli.methods.default.cuts import NOISIER
 from plic_cli.methods.default.tree import Groups
 from plic_cli.types import Array
 
@@ -32,14 +32,14 @@ def gaussians(groups: Groups, step: Array) -> Gaussians:
 
 
 def _tempered(means: Array, variances: Array) -> Array:
-    """Bring each variance near to those of the classes that it competes with."""
+    """Bring each variance near to those of its rivals, which count by 1 / distance squared."""
     squares = ((means[:, None] - means) ** 2).sum(axis=-1) + 1e-30
     np.fill_diagonal(squares, np.inf)
     np.fill_diagonal(squares, squares.min(axis=1))
     common = (variances / squares).sum(axis=1) / (1 / squares).sum(axis=1)
     # Classes of one level can be told apart by their own variances alone.
     twins = (squares < np.maximum(variances[:, None], variances)) & (
-        variances[:, None] > GRAINIER * variances
+        variances[:, None] > NOISIER * variances
     )
     own = np.where(twins.any(axis=0) | twins.any(axis=1), 1, OWN_SPREAD)
     return np.asarray(variances**own * common ** (1 - own))

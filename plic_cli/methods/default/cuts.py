@@ -22,26 +22,29 @@ VALLEY, TAIL = 3, 4.5
 CONTRAST = 0.17
 """Both are weighed by this power of the share of the image's variance that the cut explains."""
 FAINT = 0.065
-"""Of the range that most pixels lie in: a valley or a tail across so small a gap counts half."""
+"""Both count half where the two sides differ by this share of the range of most pixels, and next
+to nothing below that. So the shades of a background stay one class."""
 LEAST_CONTRAST = 0.1
 """So that an empty valley parts any two classes that are clear of the noise, however faint."""
 BULK, FORCED_BULK = 2, 10
-"""What that share itself adds: in the search, and when more classes are wanted than it found."""
+"""The margin for a cut that explains all of the image's variance: in the search, and when more
+classes are wanted than the search found."""
 SMOOTHING = 0.14
-"""Of the gap between the two sides: the half-width of the histogram's smoothing."""
+"""The half-width of the histogram's smoothing, as a share of the gap between the two sides."""
 DOUBT = 0.8
-"""What the square root of a count of pixels may be off by, since neighbours are alike."""
+"""The standard error of the square root of a count: 0.5, were neighbouring pixels not alike."""
 SPECK = 8
 """Fewer pixels than this are a flaw of the detector, not a class."""
 SUMMIT = 0.75
-"""Of the best margin: the cuts beside it that reach this are averaged."""
-GRAINIER = 2.1
+"""The cuts beside the best that reach this share of its margin are averaged with it."""
+NOISIER = 2.1
 """The ratio of deviations that parts two classes of one level."""
 PURE = 4
-"""How many times more of their variance must be noise than not, or texture would part them too."""
+"""For that, their noise must exceed the rest of their variance this many times. Otherwise it is
+texture that differs."""
 STRIP = 0.02
-"""Of the pixels: with fewer, such a class may be the strip where a noisy one meets a quiet one."""
-_GRAINS = 8  # cuts that are tried in each factor of e in the noise
+"""Such a class needs this share of the pixels, or it may be only the border of a noisy class."""
+_NOISE_CUTS = 8  # that are tried in each factor of e in the noise
 _SAME_WAY = np.sqrt(0.5)  # the cosine of 45 degrees
 
 
@@ -52,10 +55,10 @@ class Cut(NamedTuple):
 
 
 def best_cut(group: Group, others: list[Group], whole: Whole, forced: bool = False) -> Cut:
-    """Cut across the group's main axis, or its second if that has a valley, or by its grain."""
+    """Cut across the group's main axis, or its second if that has a valley, or by its noise."""
     axes = np.linalg.eigh(group.covariance)[1].T[-1 if forced else -2 :]
     cuts = (_best(*_margins(a, group, others, whole, forced), np.dot(a, group.level)) for a in axes)
-    return _better(max(cuts, key=lambda cut: cut.margin), group, whole)
+    return _or_by_noise(max(cuts, key=lambda cut: cut.margin), group, whole)
 
 
 def cut_between(a: Group, b: Group, others: list[Group], whole: Whole) -> Cut:
@@ -64,7 +67,7 @@ def cut_between(a: Group, b: Group, others: list[Group], whole: Whole) -> Cut:
     axis /= np.linalg.norm(axis) or 1
     margins, places = _margins(axis, both, others, whole, forced=False)
     margins *= (places > a.centre @ axis) & (places < b.centre @ axis)
-    return _better(_best(margins, places, np.dot(axis, both.level)), both, whole)
+    return _or_by_noise(_best(margins, places, np.dot(axis, both.level)), both, whole)
 
 
 def _margins(
@@ -110,18 +113,19 @@ def _best(margins: Array, places: Array, along: Array) -> Cut:
     return Cut(float(margins.max()) if upper.any() and not upper.all() else 0.0, upper)
 
 
-def _better(cut: Cut, group: Group, whole: Whole) -> Cut:
+def _or_by_noise(cut: Cut, group: Group, whole: Whole) -> Cut:
     """Return this cut, or one that parts the noisy from the quiet if that has more margin."""
     purity = group.noise / (group.covariance.trace() + 1e-30) / PURE
     if purity <= cut.margin:
         return cut
-    # Grain spreads a little beyond a noisy class, so the residuals have the last word.
-    rank = ((group.log_noise - group.log_noise.min()) * _GRAINS).astype(int)
+    # The estimate of noise spills over a noisy class's border, so it only proposes the cuts. The
+    # best is the one whose two variances make the residuals likeliest.
+    rank = ((group.log_noise - group.log_noise.min()) * _NOISE_CUTS).astype(int)
     counts, squares = (np.bincount(rank, group.count * w).cumsum() for w in (1, group.residual))
     sizes = np.array([counts, counts[-1] - counts])
     variances = np.array([squares, squares[-1] - squares]) / np.maximum(sizes, 1) + 1e-30
     best = (sizes * np.log(variances)).sum(axis=0).argmin()
     ratio = variances[1, best] / (variances[0, best] + whole.least_noise**2)
     size = sizes[:, best].min() / whole.pixels / STRIP
-    margin = min(purity, np.log(ratio) / np.log(GRAINIER**2), size)
+    margin = min(purity, np.log(ratio) / np.log(NOISIER**2), size)
     return Cut(margin, rank > best) if margin > cut.margin else cut

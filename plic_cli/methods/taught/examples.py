@@ -10,8 +10,8 @@ import numpy as np
 from plic_cli.engine.picking import evenly
 from plic_cli.model import looks, tiles
 from plic_cli.model.grid import Arrays
+from plic_cli.model.large_image import LargeImage, crop, crops, extent
 from plic_cli.model.lighting import Lighting
-from plic_cli.model.vast import Vast, crop, crops, extent
 from plic_cli.settings import HIGHEST_MARK
 from plic_cli.types import Array, Image, Window
 
@@ -22,10 +22,10 @@ _LEAST_WINDOWS = 6
 _NUMBERS = HIGHEST_MARK + 1
 
 
-def examples(image: Image | Vast, light: Callable[[], Lighting]) -> Image | None:
+def examples(image: Image | LargeImage, light: Callable[[], Lighting]) -> Image | None:
     """Return windows around the marks, evenly lit and side by side. None if there is no mark."""
     box, axes = extent(image)[0], len(image.shape)
-    if isinstance(image, Vast):
+    if isinstance(image, LargeImage):
         parts = image.each("finding marks", partial(_strokes_in, image))[1]
     else:
         blocks = tiles.cover(box, tiles.block_shape(tiles.sides(box), _BLOCK_PIXELS))
@@ -50,7 +50,7 @@ def examples(image: Image | Vast, light: Callable[[], Lighting]) -> Image | None
     return tiles.side_by_side(pieces)
 
 
-def _strokes_in(image: Image | Vast, window: Window) -> Arrays:
+def _strokes_in(image: Image | LargeImage, window: Window) -> Arrays:
     """A stroke is one class's marks in one cell of a grid: a key, and the box around them."""
     block = crop(image, window)
     assert block.marks is not None

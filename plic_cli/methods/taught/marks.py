@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import RUN
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.picking import evenly
 from plic_cli.errors import ImageError
-from plic_cli.methods.grids import lattices
 from plic_cli.methods.inputs import is_constant
+from plic_cli.methods.neighbourhoods import lattices
 from plic_cli.model.channels import mixed_scaling
 from plic_cli.model.looks import Looks, blur_count, features
 from plic_cli.model.model import Model
@@ -18,10 +18,11 @@ from plic_cli.model.survey import Survey
 from plic_cli.settings import MOST_CLASSES, Settings
 from plic_cli.types import Array, Image
 
-PULL = {2: 4, 3: 1.5}
+COUPLING = {2: 4, 3: 1.5}
 """Phi times the neighbours' total weight. The blurs have done much of its work already."""
 RIDGE = (0.01, 0.015, 0.06, 0.35)
-"""Of each blur's variance over the image: added to every look's, for what the marks missed."""
+"""For each blur, the share of its variance over the image that is added to every look's, since a
+few strokes miss some of a class's variety."""
 TEXTURE_RIDGE = 2.5
 """The same for roughness, which a few strokes show so poorly that only a clear change counts."""
 POOLED = 0.7
@@ -43,8 +44,10 @@ def fit(survey: Survey, marked: Image, settings: Settings) -> Model:
     scaling = mixed_scaling(_varied(plain, marked))
     if not scaling.planes:
         raise ImageError("the marked pixels and all around them have one value")
-    field, wide = (Field.of(each, scaling, lattices(each, settings)[0]) for each in (marked, plain))
-    marks = field.lattice.flatten(marked.marks, np.uint16) * field.valid
+    observed, wide = (
+        Observed.of(each, scaling, lattices(each, settings)[0]) for each in (marked, plain)
+    )
+    marks = observed.lattice.flatten(marked.marks, np.uint16) * observed.valid
     numbers = np.unique(marks[marks > 0])
     if not 2 <= len(numbers) <= MOST_CLASSES:
         raise ImageError(
@@ -52,24 +55,24 @@ def fit(survey: Survey, marked: Image, settings: Settings) -> Model:
             + "; 0 is unmarked, so mark the background too" * (len(numbers) < 2)
         )
     places = [_some(np.flatnonzero(marks == number), _EXAMPLES) for number in numbers]
-    planes = features(field)
+    planes = features(observed)
     classes = [planes[:, own].T.astype(float) for own in places]
     unmarked = features(wide)[:, _some(np.flatnonzero(wide.valid), _UNMARKED[1])].T
 
     count, axes = scaling.planes, len(marked.shape)
     looks = _looks(classes, _ridge(classes, unmarked, count, blur_count(axes)))
     notes = tuple(
-        _contradictions([_judged(looks, own, count) for own in classes], numbers.tolist())
+        _contradictions([_log_densities(looks, own, count) for own in classes], numbers.tolist())
     )
-    shares = _shares(_judged(looks, unmarked, count))
+    shares = _shares(_log_densities(looks, unmarked, count))
     looks = replace(looks, weights=looks.weights * shares[looks.owners])
     labels = (numbers.searchsorted(marks) + 1).astype(np.uint16) * (marks > 0)
     return Model(
         marked.channels,
         scaling,
-        field.gaussians(labels, len(numbers)),
-        field.lattice.neighbours,
-        PULL[axes] / field.lattice.total_weight if settings.phi is None else settings.phi,
+        observed.gaussians(labels, len(numbers)),
+        observed.lattice.neighbours,
+        COUPLING[axes] / observed.lattice.total_weight if settings.phi is None else settings.phi,
         robust=False,
         method="marks",
         notes=notes,
@@ -123,7 +126,7 @@ def _parted(rows: Array, unit: Array, most: int = MOST_KINDS) -> list[Array]:
     return [rows, rows[:cut], rows[cut:]]
 
 
-def _judged(looks: Looks, rows: Array, count: int) -> Array:
+def _log_densities(looks: Looks, rows: Array, count: int) -> Array:
     """Return each class's log densities for rows of features."""
     starts = np.arange(0, len(rows), RUN, dtype=np.uint64)
     planes = np.zeros((rows.shape[1], len(starts) * RUN), np.float32)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.types import Array, Image
 
 LEAST_PRIOR = 1e-3
@@ -13,12 +13,12 @@ LEAST_PRIOR = 1e-3
 _BARRED = -1e5  # more than any neighbours can make up for
 
 
-def steer(densities: Array, block: Image, field: Field, labels: Sequence[int]) -> None:
+def steer(densities: Array, block: Image, observed: Observed, labels: Sequence[int]) -> None:
     """Add the priors, and leave each marked pixel only its own class."""
     if block.priors is not None:
-        np.add(densities, log_priors(block, field.lattice), out=densities, where=field.valid)
+        np.add(densities, log_priors(block, observed.lattice), out=densities, where=observed.valid)
     if block.marks is not None and block.marks.any():
-        marks = field.lattice.flatten(block.marks, np.uint16)
+        marks = observed.lattice.flatten(block.marks, np.uint16)
         sites = np.flatnonzero(marks)
         densities[:, sites] = _BARRED * (marks[sites] != np.array(labels)[:, None])
 

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from plic_cli.engine import mixture
-from plic_cli.engine.field import Field, tally
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed, tally
 from plic_cli.engine.picking import every_few
 from plic_cli.methods import scoring
 from plic_cli.methods.default.groups import labels_of_bins
 from plic_cli.methods.default.tree import Groups
 from plic_cli.types import Array, Score
 
-MOST_PULL = 10
+MOST_COUPLING = 10
 """Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
 _SCORED_RUNS = 32
 _COLOURS = 1024  # pixels that EM runs on, where no histogram will do
@@ -25,16 +25,16 @@ class Scorer:
     """Scores every K on the same runs of pixels, spread evenly over the survey."""
 
     def __init__(
-        self, field: Field, bins: Array, lattices: list[Lattice], phi: float | None
+        self, observed: Observed, bins: Array, lattices: list[Lattice], phi: float | None
     ) -> None:
-        self.field = replace(field, lattice=lattices[0])
+        self.observed = replace(observed, lattice=lattices[0])
         self.bins, self.lattices, self.phi = bins, lattices, phi
         # Neighbourhoods differ in fine detail, so comparing them takes more of it.
         self.sweeps = 1 if len(lattices) == 1 else 5
-        self.part = self.field.thinned(_SCORED_RUNS)
+        self.part = self.observed.thinned(_SCORED_RUNS)
         self.runs, self.scored = self.part.runs, self.part.valid
         self.pixels = np.flatnonzero(self.scored)
-        self.values = field.values.take(self.pixels, axis=1)
+        self.values = observed.values.take(self.pixels, axis=1)
         widest = max(lattices, key=lambda lattice: lattice.neighbours)
         self.around = np.flatnonzero(~widest.interior(~self.scored))
         self.points = mixture.Points.of(self.part, _COLOURS)
@@ -43,33 +43,36 @@ class Scorer:
         """Keep the neighbourhood under which these classes have the highest PLIC."""
 
         def plic(lattice: Lattice) -> float:
-            self.field, self.part = (replace(f, lattice=lattice) for f in (self.field, self.part))
+            self.observed, self.part = (
+                replace(f, lattice=lattice) for f in (self.observed, self.part)
+            )
             return self.score(groups).plic or 0
 
         if len(self.lattices) > 1:
             plic(max(self.lattices, key=plic))
 
     def score(self, groups: Groups, closely: bool = False) -> Score:
+        """Return a row of the table. `closely` estimates phi from more pixels, for labelling."""
         k, owners = len(groups), np.insert(labels_of_bins(groups), 0, 0)  # bin 0 is for no pixel
-        field, runs = self.field, self.runs
+        observed, runs = self.observed, self.runs
         if closely:
             labels = owners.take(self.bins)
-            runs = np.union1d(runs, every_few(field.runs, _PHI_RUNS))
+            runs = np.union1d(runs, every_few(observed.runs, _PHI_RUNS))
         else:  # only the scored pixels and their neighbours are read
             labels = np.zeros(len(self.bins), np.uint16)
             labels[self.around] = owners.take(self.bins.take(self.around))
         origins, sums = tally(self.values, labels[self.pixels], k)
-        found, phi = Gaussians.from_sums(origins, sums, field.scaling.step), self.phi or 0
+        found, phi = Gaussians.from_sums(origins, sums, observed.scaling.step), self.phi or 0
 
         def estimate(start: float) -> float:
-            return field.phi(labels, k, field.valid, start, runs, MOST_PULL)
+            return observed.phi(labels, k, observed.valid, start, runs, MOST_COUPLING)
 
         if k > 1 and self.phi is None:
-            phi = MOST_PULL / 2 / field.lattice.total_weight
+            phi = MOST_COUPLING / 2 / observed.lattice.total_weight
             phi = estimate(phi) if closely or self.sweeps > 1 else phi
         # ICM gives back the detail that denoising took, and with it the true phi.
         for _ in range(self.sweeps if k > 1 else 0):
-            field.icm(labels, found.classes, phi, (origins, sums), runs)
+            observed.icm(labels, found.classes, phi, (origins, sums), runs)
             phi = estimate(phi) if self.phi is None else phi
             found = Gaussians.from_sums(*tally(self.values, labels[self.pixels], k), found.step)
         row = scoring.score(self.part, labels, self.scored, found, phi)

@@ -21,7 +21,7 @@ _MOST_WASTE = 4  # if a part would decode more than this many times its pixels, 
 _CROPS_AT_ONCE = 16
 
 
-class Parted(Protocol):
+class PartSource(Protocol):
     """Where the pixels are. It can be pickled, so that other machines may work on the parts."""
 
     shape: tuple[int, ...]
@@ -43,7 +43,7 @@ class Parted(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class _Census:
-    """What a first pass, in the order that suits the file, has shown."""
+    """The counts and bounds from a first pass over all pixels, in the order that suits the file."""
 
     grid: Grid
     parts: Sequence[Arrays]
@@ -55,10 +55,10 @@ class _Census:
     is_copied: bool
 
 
-class Vast:
-    """Pixels that are not finite are invalid already."""
+class LargeImage:
+    """Gives windows of its pixels, in which those that are not finite are invalid already."""
 
-    def __init__(self, source: Parted) -> None:
+    def __init__(self, source: PartSource) -> None:
         self._source, self.shape = source, source.shape
 
     @property
@@ -193,37 +193,37 @@ class Vast:
         return {"pixels": np.concatenate(found)}
 
 
-def valid_pixels(image: Image | Vast) -> int:
-    if isinstance(image, Vast):
+def valid_pixels(image: Image | LargeImage) -> int:
+    if isinstance(image, LargeImage):
         return image.count
     return math.prod(image.shape) if image.valid is None else int(np.count_nonzero(image.valid))
 
 
-def extent(image: Image | Vast) -> tuple[Window, int]:
+def extent(image: Image | LargeImage) -> tuple[Window, int]:
     """Return the least box that holds every valid pixel, and their number."""
-    return image.box if isinstance(image, Vast) else tiles.bounds(image), valid_pixels(image)
+    return image.box if isinstance(image, LargeImage) else tiles.bounds(image), valid_pixels(image)
 
 
-def crop(image: Image | Vast, window: Window) -> Image:
-    return image.crop(window) if isinstance(image, Vast) else tiles.crop(image, window)
+def crop(image: Image | LargeImage, window: Window) -> Image:
+    return image.crop(window) if isinstance(image, LargeImage) else tiles.crop(image, window)
 
 
-def crops(image: Image | Vast, windows: Sequence[Window]) -> list[Image]:
-    if isinstance(image, Vast):
+def crops(image: Image | LargeImage, windows: Sequence[Window]) -> list[Image]:
+    if isinstance(image, LargeImage):
         return image.crops(windows)
     return [tiles.crop(image, window) for window in windows]
 
 
-def layers_of(image: Image | Vast) -> dict[str, Array]:
+def layers_of(image: Image | LargeImage) -> dict[str, Array]:
     """Return those of the first pixel, which tell what kinds an image has."""
-    return (image.corner if isinstance(image, Vast) else image).layers
+    return (image.corner if isinstance(image, LargeImage) else image).layers
 
 
 def glance_steps(shape: Sequence[int]) -> list[int]:
     return [-(-size // GLANCE_SIDE) for size in shape]
 
 
-def _counted(source: Parted, copies: bool, part: Window) -> Arrays:
+def _counted(source: PartSource, copies: bool, part: Window) -> Arrays:
     """`first` has one valid pixel, and another if any differs from that."""
     image = source.image(part).finite()
     pixels = image.values.reshape(-1, image.channels)

@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
-from plic_cli.engine.field import Field
 from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.scaling import Scaling
 from plic_cli.types import Image
 from tests import naive
@@ -19,7 +19,7 @@ POTTS_METHODS = ("classic", "mmic", "plic")
 class Case:
     """One labelled image, both as the kernels take it and as the references do."""
 
-    field: Field
+    observed: Observed
     flat: np.ndarray
     values: np.ndarray
     labels: np.ndarray
@@ -41,9 +41,9 @@ class Case:
         image = Image(values, labels > 0, spacing)
         lattice = Lattice(shape, spacing, neighbours, margin=3)
         same = Scaling(np.arange(channels), *np.outer([0, 1, 1e-4], np.ones(channels)))
-        field, flat = Field.of(image, same, lattice), lattice.flatten(labels, np.uint16)
+        observed, flat = Observed.of(image, same, lattice), lattice.flatten(labels, np.uint16)
         around = naive.neighbourhood(neighbours, spacing)
-        return cls(field, flat, np.nan_to_num(values), labels, around)
+        return cls(observed, flat, np.nan_to_num(values), labels, around)
 
     @property
     def valid(self):
@@ -51,7 +51,7 @@ class Case:
 
     @property
     def gaussians(self):
-        return self.field.gaussians(self.flat, K)
+        return self.observed.gaussians(self.flat, K)
 
     @property
     def densities(self):
@@ -59,7 +59,7 @@ class Case:
 
     def pixels(self, flat):
         """The valid pixels of a flat plane, or of several as (pixels, planes)."""
-        return self.field.lattice.view(flat)[..., self.valid].T
+        return self.observed.lattice.view(flat)[..., self.valid].T
 
 
 CASES = list(product((4, 8, 24, 6, 18, 26), (1, 3), (False, True)))

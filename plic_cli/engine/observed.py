@@ -1,4 +1,4 @@
-"""An image as the kernels see it, and the steps of the hidden Potts model on it."""
+"""The observed image as the kernels see it, and the steps of the hidden Potts model on it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,22 +14,23 @@ from plic_cli.engine.rows import Classes
 from plic_cli.engine.scaling import Scaling
 from plic_cli.types import Array, Image
 
-GREATEST_PULL = 40
+GREATEST_COUPLING = 40
 """Phi times the neighbours' total weight stops here: on unanimous labels it has no maximum."""
 TAIL = 2.5
 """Deviations beyond which a robust density falls only exponentially."""
 SLAB = 1 << 18
 """Values converted at a time, to keep wide copies small."""
 BLUR = 0.25
-"""Of a slope's squared rise in one pixel: the least variance of any class there."""
+"""On a slope, every class's variance is at least this share of the squared rise in one pixel,
+since a pixel on a blurred edge may hold any mixture of the two sides."""
 _THICK = 1.5  # times the least spacing, from which an axis no longer counts as in-plane
 _PHI_TOLERANCE = 1e-4
-NO_PULL = np.zeros(0, np.uint64), np.zeros(0, np.float32)
+NO_COUPLING = np.zeros(0, np.uint64), np.zeros(0, np.float32)
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
-    """Flat planes of scaled values. Labels on a field are flat too: uint16, 0 where invalid."""
+class Observed:
+    """Flat planes of scaled values. Their hidden labels are flat too: uint16, 0 where invalid."""
 
     lattice: Lattice
     values: Array
@@ -61,7 +62,7 @@ class Field:
         return self.valid.astype(np.float32)
 
     def thinned(self, runs: int) -> Self:
-        """Return the field with only about so many runs valid, to score those alone."""
+        """Return the image with only about so many runs valid, to score those alone."""
         if len(self.runs) < 2 * runs:
             return self
         pixels = every_few(self.runs, runs).astype(int)[:, None] + np.arange(RUN)
@@ -69,10 +70,10 @@ class Field:
         valid[pixels] = self.valid[pixels]
         return replace(self, valid=valid)
 
-    def pull(self, phi: float) -> tuple[Array, Array]:
-        """Return the steps to the neighbours, and how hard each pulls."""
+    def couplings(self, phi: float) -> tuple[Array, Array]:
+        """Return the steps to the neighbours, and each one's weight times phi."""
         if phi == 0:
-            return NO_PULL
+            return NO_COUPLING
         return self.lattice.steps, self.lattice.weights * np.float32(phi)
 
     def sums(self, labels: Array, k: int) -> tuple[Array, Array]:
@@ -90,16 +91,16 @@ class Field:
         scored: Array,
         start: float = 1,
         runs: Array | None = None,
-        most_pull: float = GREATEST_PULL,
+        most_coupling: float = GREATEST_COUPLING,
     ) -> float:
         """Return the phi at which the labels' pseudolikelihood (eq. 2) peaks."""
         runs = self.runs if runs is None else runs
-        low, high = 0.0, most_pull / self.lattice.total_weight
+        low, high = 0.0, most_coupling / self.lattice.total_weight
         phi = min(max(start, _PHI_TOLERANCE), high)
         ends = [_PHI_TOLERANCE, high]
         # Newton's method on a concave function, falling back on the ends and then on bisection.
         while True:
-            slope, curvature = rows.phi_derivatives(labels, scored, runs, *self.pull(phi), k)
+            slope, curvature = rows.phi_derivatives(labels, scored, runs, *self.couplings(phi), k)
             low, high = (phi, high) if slope >= 0 else (low, phi)
             if high <= _PHI_TOLERANCE:
                 return 0.0
@@ -119,7 +120,7 @@ class Field:
     ) -> float:
         """Return eq. 11 in the image's own units."""
         total = rows.log_pseudolikelihood(
-            self.values, labels, scored, self.runs, *self.pull(phi), gaussians.classes
+            self.values, labels, scored, self.runs, *self.couplings(phi), gaussians.classes
         )
         return total + int(np.count_nonzero(scored)) * self.scaling.log_gain
 
@@ -130,10 +131,10 @@ class Field:
             np.zeros(0, np.uint16),
             self.valid,
             self.runs,
-            *self.pull(0),
+            *self.couplings(0),
             mixture.mixture,
         )
-        # With no pull, eq. 11 gives each class 1/K on top of its share.
+        # With no coupling, eq. 11 gives each class 1/K on top of its share.
         return total + self.count * (float(np.log(len(mixture))) + self.scaling.log_gain)
 
     def icm(
@@ -146,7 +147,7 @@ class Field:
     ) -> int:
         """Sweep once, updating the labels and their sums; return how many changed."""
         runs = self.runs if runs is None else runs
-        return rows.icm_sweep(self.values, labels, runs, *self.pull(phi), classes, *sums)
+        return rows.icm_sweep(self.values, labels, runs, *self.couplings(phi), classes, *sums)
 
     def log_densities(self, classes: Classes) -> Array:
         """Return a plane for each class."""
@@ -167,13 +168,13 @@ class Field:
     def softmax(self, densities: Array, out: Array) -> None:
         """Turn log densities into each class's probability, with no regard to the neighbours."""
         labels = np.zeros(self.lattice.size, np.uint16)
-        rows.mean_field_sweep(densities, self.mass, self.runs, *NO_PULL, densities, out, labels)
+        rows.mean_field_sweep(densities, self.mass, self.runs, *NO_COUPLING, densities, out, labels)
 
     def posteriors(self, labels: Array, classes: Classes, phi: float) -> Array:
         """Return each class's probability, given the pixel's value and its neighbours' labels."""
         planes, given = self.log_densities(classes), certain(labels, len(classes[0]))
         rows.mean_field_sweep(
-            planes, self.mass, self.runs, *self.pull(phi), given, planes, labels.copy()
+            planes, self.mass, self.runs, *self.couplings(phi), given, planes, labels.copy()
         )
         planes[:, ~self.valid] = 0
         return planes

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from plic_cli.engine.field import Field
 from plic_cli.engine.histogram import Histogram
+from plic_cli.engine.observed import Observed
 from plic_cli.engine.picking import every_few
 from plic_cli.types import Array
 
@@ -13,23 +13,23 @@ LINE = 0.2
 _HANDFUL = 9  # pixels: too few to be the scatter of noise
 
 
-def levels(field: Field) -> tuple[Histogram, Array] | None:
-    """Return a bin for each level and each pixel's bin, or None if the field is no drawing."""
-    some, valid = every_few(field.values[0], 1000), every_few(field.valid, 1000)
+def levels(observed: Observed) -> tuple[Histogram, Array] | None:
+    """Return a bin for each level and each pixel's bin, or None if the image has noise."""
+    some, valid = every_few(observed.values[0], 1000), every_few(observed.valid, 1000)
     if len(np.unique(some[valid])) > MOST_LEVELS:
         return None
-    bins, left = np.zeros(field.lattice.size, np.int32), field.valid.copy()
+    bins, left = np.zeros(observed.lattice.size, np.int32), observed.valid.copy()
     values: list[Array] = []
     while left.any():
         if len(values) == MOST_LEVELS:
             return None
-        values.append(field.values[:, left.argmax()])
-        same = left & (field.values == values[-1][:, None]).all(axis=0)
+        values.append(observed.values[:, left.argmax()])
+        same = left & (observed.values == values[-1][:, None]).all(axis=0)
         bins[same] = len(values)
         left &= ~same
-    pixels = np.flatnonzero(field.valid)
+    pixels = np.flatnonzero(observed.valid)
     own, like, known = bins[pixels], np.zeros(len(values) + 1), np.zeros(len(values) + 1)
-    for step in field.lattice.steps.astype(int):
+    for step in observed.lattice.steps.astype(int):
         for other in (bins[pixels + step], bins[pixels - step]):
             like += np.bincount(own, other == own)
             known += np.bincount(own, other > 0)
