@@ -8,7 +8,9 @@ from itertools import product
 
 import numpy as np
 
-from plic_cli import formats, segment
+from plic_cli import segment
+from plic_cli.formats.files.sources import find_sources
+from plic_cli.formats.opening import open_scan, read_labels
 from plic_cli.measure.agreement import compare
 from plic_cli.pipeline import segment_image
 from plic_cli.settings import Settings
@@ -43,10 +45,10 @@ def _simulated(seeds):
 def labelled(folder):
     """Yield each case, its image, and its truth from 1, with 0 where that is unknown."""
     for case in csv.DictReader((folder / "cases.csv").read_text().splitlines()):
-        (source,) = formats.find_sources([folder / case["image"]], named_outright=True)
+        (source,) = find_sources([folder / case["image"]], named_outright=True)
         mask = folder / case["mask"] if case["mask"] else None
-        (image,) = formats.open_scan(source, formats.ReadOptions(), mask=mask).images
-        truth = formats.read_labels(folder / case["truth"]).astype(int)
+        (image,) = open_scan(source, mask=mask).images
+        truth = read_labels(folder / case["truth"]).astype(int)
         truth += case["zero_is_unlabelled"] != "true"
         yield case, image, truth
 

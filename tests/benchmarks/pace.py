@@ -1,22 +1,24 @@
 """The default beside the quick recipes, on real and on large images, on one core."""
 
-import io
+import shutil
 import tempfile
+from contextlib import chdir
 from functools import partial
-from pathlib import Path
+from itertools import product
 
+import nibabel
 import numpy as np
+import skimage.data
 import tifffile
 from maxflow.fastmin import aexpansion_grid
 from PIL import Image
 from skimage.filters import gaussian, threshold_multiotsu
 
 from plic_cli import segment
-from plic_cli.cli import main
 from plic_cli.measure.agreement import compare
 from tests import scenes
 from tests.benchmarks.accuracy import labelled
-from tests.benchmarks.timing import DATA, header, one_core, row, timed
+from tests.benchmarks.timing import DATA, header, one_core, plic, row, timed
 
 
 def run(quick: bool) -> None:
@@ -24,11 +26,11 @@ def run(quick: bool) -> None:
         _large(quick)
         if DATA:
             _real(quick)
-            _with_a_model()
+            _with_a_model(2 if quick else 50)
 
 
 def _large(quick):
-    header("Simulated, K chosen", "ns a pixel", "Times as fast", "Wrong", "Recipe's wrong")
+    header("K chosen", "ns a pixel", "Times as fast as the recipe", "Wrong", "Recipe's wrong")
     rng = np.random.default_rng(5)
     for part, repeats in (((500, 500), (12, 12)), ((64, 128, 128), (2, 4, 4))):
         truth = np.tile(
@@ -38,8 +40,16 @@ def _large(quick):
         ours, result = timed(partial(segment, image))
         theirs, labels = timed(partial(_blur_and_threshold, image))
         wrong = (f"{compare(each, truth).pixel_error:.1%}" for each in (result.labels, labels))
-        name = " x ".join(map(str, image.shape))
+        name = "Simulated, " + " x ".join(map(str, image.shape))
         row(name, f"{ours / image.size * 1e9:.0f}", f"{theirs / ours:.2f}", *wrong)
+    real = {"Retina": skimage.data.retina()[..., 1].copy()}
+    if DATA:
+        chest = nibabel.load(DATA / "studies" / "chest" / "LUNG1-001.nii.gz")
+        real["Chest CT"] = np.ascontiguousarray(np.asanyarray(chest.dataobj).T)
+    for kind, image in real.items():
+        ours, theirs = (timed(partial(way, image))[0] for way in (segment, _blur_and_threshold))
+        name = f"{kind}, " + " x ".join(map(str, image.shape))
+        row(name, f"{ours / image.size * 1e9:.0f}", f"{theirs / ours:.2f}", "", "")
 
 
 def _real(quick):
@@ -55,27 +65,28 @@ def _real(quick):
     row(f"The worst, {worst}", f"{ratios[worst]:.1f}")
 
 
-def _with_a_model():
-    def plic(*args):
-        try:
-            main([*map(str, args)])
-        except SystemExit as end:
-            if end.code:
-                raise
-
-    def only_copy(folder):
-        for path in folder.iterdir():
-            Image.fromarray((tifffile.imread(path) > 0).astype(np.uint8)).save(io.BytesIO(), "PNG")
-
-    scans = DATA / "lung_ct" / "scans"
-    with tempfile.TemporaryDirectory() as scratch:
-        model, flags = Path(scratch, "model.json"), ("-j", 1, "-q", "--force", "--no-preview")
-        plic("fit", scans, "-o", model, "-j", 1, "-q")
-        ours = timed(
-            partial(plic, "segment", scans, "-o", f"{scratch}/out", "--model", model, *flags)
+def _with_a_model(copies):
+    """Both sides read the same files and write the same labels."""
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        slices = sorted((DATA / "lung_ct" / "scans").iterdir())
+        for copy in range(copies):
+            shutil.copytree(slices[0].parent, f"scans/{copy}")
+        plic("fit", "scans/0", "-o", "model.json")
+        flags = "--model", "model.json", "--force", "--no-preview"
+        ours, few = (
+            timed(partial(plic, "segment", each, *flags))[0] for each in ("scans", "scans/0")
         )
-    header("`--model` on real CT slices", "Time over reading them and writing PNGs")
-    row("Without start-up", f"{ours[0] / timed(partial(only_copy, scans))[0]:.1f}")
+        labels = [np.asarray(Image.open(f"plic-out/scans/0/{p.name}.labels.png")) for p in slices]
+
+        def only_copy():
+            for copy, (path, own) in product(range(copies), zip(slices, labels, strict=True)):
+                tifffile.imread(f"scans/{copy}/{path.name}")
+                Image.fromarray(own).save(f"scans/{copy}/{path.stem}.png")
+
+        theirs = timed(only_copy)[0]
+    header(f"`--model` on {copies * len(slices)} real CT slices", "Time over reading and writing")
+    row("The whole command", f"{ours / theirs:.1f}")
+    row("Each further slice", f"{(ours - few) / (theirs * (1 - 1 / copies)):.1f}")
 
 
 def _blur_and_threshold(image):

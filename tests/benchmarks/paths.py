@@ -1,93 +1,115 @@
-"""Every method and command on inputs of each kind, from Python and through the command."""
+"""Every method and command on real images, from Python and through the command, on one core.
 
-import os
+The images are scikit-image's samples and, if there is one, a chest CT.
+"""
+
 import subprocess
 import sys
 import tempfile
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 
+import nibabel
 import numpy as np
+import skimage.data
 import tifffile
 
 from plic_cli import segment
 from plic_cli.settings import METHODS
-from tests import scenes
-from tests.benchmarks.timing import DATA, PLIC, header, one_core, row, timed
+from tests.benchmarks.timing import DATA, header, one_core, plic, row, timed
 
 BARE_NUMBA = "import numba\nnumba.njit(cache=True)(lambda x: x)(0)\n"
+SMALL, LARGE = "coins", "retina"
+COMMANDS = (
+    "segment IMAGE --force",
+    "segment IMAGE",
+    "segment IMAGE --force --probabilities",
+    "segment IMAGE --force --fractions",
+    "segment IMAGE --force --corrected",
+    "segment IMAGE --force --means 30,120",
+    "segment IMAGE --force --marks marks/IMAGE",
+    "segment IMAGE --force --format geojson",
+    "fit IMAGE -o model.json",
+    "segment IMAGE --force --model model.json",
+    "segment IMAGE --force --smooth --roi bright",
+    "measure --force --objects",
+    "measure --force --separate",
+    "correct plic-out IMAGE --k 3",
+    "table",
+    "evaluate plic-out/IMAGE.labels.png marks/IMAGE",
+    "report --force",
+    "quantize IMAGE -o levels --force",
+    "texture IMAGE -o levels --force",
+)
 
 
 def run(quick: bool) -> None:
-    images = dict(_images(256 if quick else 1024))
-    with tempfile.TemporaryDirectory() as name, one_core():
-        work = Path(name)
-        for index, image in enumerate(images.values()):
+    images = dict(_images(4 if quick else 1))
+    with tempfile.TemporaryDirectory() as work, chdir(work), one_core():
+        for name, image in images.items():
             colour = "rgb" if image.shape[-1] == 3 else "minisblack"
-            tifffile.imwrite(work / f"{index}.tif", image, photometric=colour)
-        (work / "bare.py").write_text(BARE_NUMBA)
-        floor = timed(partial(subprocess.run, [sys.executable, work / "bare.py"]), 5)[0]
+            tifffile.imwrite(f"{name}.tif", image, photometric=colour)
+        Path("bare.py").write_text(BARE_NUMBA)
+        floor = timed(partial(subprocess.run, [sys.executable, "bare.py"]), 5)[0]
         print(f"\nA bare numba start takes {floor:.2f} s; commands are in multiples of that.")
-        _methods(work, images, floor)
-        _commands(work, floor)
-        _first_run(work)
+        _methods(images, floor)
+        _commands({name: images[name] for name in (SMALL, LARGE)}, floor)
+        _first_run()
 
 
-def _images(side):
-    rng = np.random.default_rng(12)
-
-    def grey(shape):
-        return 60 + 10 * scenes.normal(scenes.clouds(shape, 4, rng), rng)
-
-    yield "8-bit 128²", grey((128, 128)).astype(np.uint8)
-    yield f"16-bit {side}²", (grey((side, side)) * 50).astype(np.uint16)
-    yield f"float {side}²", grey((side, side)).astype(np.float32)
-    colour = 128 + 4 * scenes.bands(scenes.clouds((side, side), 4, rng), rng, 3)
-    yield f"colour {side}²", colour.clip(0, 255).astype(np.uint8)
-    yield f"16-bit 64 x {side // 8}²", grey((64, side // 8, side // 8)).astype(np.int16)
+def _images(step):
+    yield SMALL, skimage.data.coins()
+    yield LARGE, skimage.data.retina()[::step, ::step, 1].copy()
+    yield "stain", skimage.data.immunohistochemistry()[::step, ::step].copy()
+    yield "stars", skimage.data.hubble_deep_field()[::step, ::step].copy()
     if DATA:
-        yield "lung CT 512²", tifffile.imread(min((DATA / "lung_ct" / "scans").iterdir()))
+        chest = nibabel.load(DATA / "lung_ct_3d" / "LUNG1-001.nii.gz")
+        yield "chest", np.asanyarray(chest.dataobj).T[:, ::step, ::step].copy()
 
 
-def _plic(work, *arguments, **environment):
-    line = [PLIC, *arguments]
-    subprocess.run(line, cwd=work, check=True, capture_output=True, env=os.environ | environment)
+def _titles(images):
+    return (f"{name}, {' x '.join(map(str, image.shape))}" for name, image in images.items())
 
 
-def _methods(work, images, floor):
-    header("Python, s / command", *images)
+def _methods(images, floor):
+    header("Python, s / command", *_titles(images))
     for method in METHODS:
         cells = []
-        for index, image in enumerate(images.values()):
+        for name, image in images.items():
             axis = -1 if image.shape[-1] == 3 else None
             call = partial(segment, image, method=method, channel_axis=axis)
-            command = partial(_plic, work, "segment", f"{index}.tif", "--method", method, "--force")
-            cells.append(f"{timed(call)[0]:.2f} / {timed(command, 2, 3)[0] / floor:.1f}")
+            command = partial(plic, "segment", f"{name}.tif", "--method", method, "--force")
+            seconds = timed(command, 2, 2)[0]
+            cells.append(f"{timed(call, 3, 2)[0]:.2f} / {seconds / floor:.1f}")
         row(f"`{method}`", *cells)
 
 
-def _commands(work, floor):
-    header("Command, on the 16-bit plane", "Bare numba starts")
-    for line in (
-        "--help",
-        "segment 1.tif -o o --force",
-        "segment 1.tif -o o",
-        "segment 1.tif -o o --force --probabilities",
-        "segment 1.tif -o o --force --smooth --roi bright",
-        "segment 1.tif -o o --force --report",
-        "table o",
-        "evaluate o/1.tif.labels.png o/1.tif.labels.png",
-        "fit 1.tif -o model.json",
-        "segment 1.tif -o o --force --model model.json",
-        "quantize 1.tif -o o --force",
-        "texture 1.tif -o o --force",
-    ):
-        row(f"`plic {line}`", f"{timed(partial(_plic, work, *line.split()))[0] / floor:.1f}")
+def _commands(images, floor):
+    times = {line: [] for line in ("--help", *COMMANDS)}
+    for name, image in images.items():
+        Path(name, "marks").mkdir(parents=True)
+        with chdir(name):
+            tifffile.imwrite("a.tif", image)
+            tifffile.imwrite("marks/a.tif", _marks(image))
+            for line, column in times.items():
+                command = partial(plic, *line.replace("IMAGE", "a.tif").split())
+                column.append(f"{timed(command, 2)[0] / floor:.1f}")
+    header("Command", *_titles(images))
+    for line, cells in times.items():
+        row(f"`plic {line}`", *cells)
 
 
-def _first_run(work):
+def _marks(image):
+    """One stroke across the middle, in two classes."""
+    marks, middle = np.zeros_like(image), len(image) // 2
+    marks[middle : middle + 3] = 1 + (image[middle : middle + 3] > image.mean())
+    return marks
+
+
+def _first_run():
     header("First run after installing", "Seconds")
     for method in ("plic", "classic", "dp-mrf", "rddcrp"):
-        line = "segment", "0.tif", "--force", "--method", method
-        cold = partial(_plic, work, *line, NUMBA_CACHE_DIR=str(work / method))
+        line = "segment", f"{SMALL}.tif", "--force", "--method", method
+        cold = partial(plic, *line, NUMBA_CACHE_DIR=str(Path(method).absolute()))
         row(f"`{method}`", f"{timed(cold, 1)[0]:.0f}")

@@ -1,6 +1,7 @@
 """What the benchmarks share: a stopwatch, the real images' folder and Markdown tables."""
 
 import os
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -10,6 +11,12 @@ from threadpoolctl import threadpool_limits
 
 PLIC = Path(sys.executable).with_name("plic")
 DATA = Path(os.environ["PLIC_BENCH_DATA"]) if "PLIC_BENCH_DATA" in os.environ else None
+
+
+def plic(*arguments, **environment):
+    subprocess.run(
+        [PLIC, *arguments], check=True, capture_output=True, env=os.environ | environment
+    )
 
 
 def timed(job, repeats=3, enough=5):
