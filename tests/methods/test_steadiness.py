@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from imageio.v3 import imread
+from scipy.ndimage import gaussian_filter
 from sklearn.metrics import adjusted_rand_score
 
 from plic_cli import segment
@@ -81,3 +82,15 @@ def test_integers_above_two_to_the_63_are_labelled_rightly_or_refused(step):
             segment(values)
     else:
         assert np.array_equal(segment(values).labels, truth + 1)
+
+
+@pytest.mark.parametrize("padding", [-2000, -3024, -30_000])
+def test_the_value_of_padding_changes_no_other_class(padding):
+    rng = np.random.default_rng(0)
+    truth = scenes.patches((128, 128), 3, rng)
+    inside = np.hypot(*(np.indices(truth.shape) - 64)) < 60
+    tissue = gaussian_filter(rng.normal(size=truth.shape), 1.5)
+    values = rng.normal(np.take([-1000, -100, 40], truth) + 50 * tissue / tissue.std(), 10).round()
+    near, far = (segment(np.where(inside, values, each)) for each in (-1400, padding))
+    assert near.k == far.k == 4
+    assert np.mean(near.labels == far.labels) > 0.99

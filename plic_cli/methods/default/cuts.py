@@ -85,8 +85,8 @@ def _margins(
     def clear_of(variance: float) -> Array:
         return np.asarray(cuts.gap**2 / (cuts.gap**2 + variance + 1e-60))
 
-    # Far padding adds any amount of variance, but takes no contrast from the classes.
-    usual = min(whole.denoised, whole.pixels * (3 * whole.spread) ** 2 + 1e-30)
+    # Padding and far outliers add any amount of variance, but take no contrast from the classes.
+    usual = min(whole.denoised * whole.unpadded, whole.pixels * (3 * whole.spread) ** 2 + 1e-30)
     visible = cuts.gap**4 / (cuts.gap**4 + (FAINT * whole.spread) ** 4 + 1e-120)
     contrast = np.maximum(
         visible * (cuts.flat_scatter / usual) ** CONTRAST,
@@ -94,7 +94,9 @@ def _margins(
     )
     share, own_share = cuts.scatter / whole.raw, cuts.scatter / (group.scatter + 1e-30)
     valley = VALLEY * np.maximum(cuts.valley, 0) * contrast
-    tail = TAIL * np.maximum(cuts.dent, 0) * visible * share**CONTRAST * own_share
+    tail = (
+        TAIL * np.maximum(cuts.dent, 0) * visible * (share / whole.unpadded) ** CONTRAST * own_share
+    )
     bulk = (
         (FORCED_BULK if forced else BULK * whole.has_structure)
         * share

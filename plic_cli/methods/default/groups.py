@@ -63,14 +63,21 @@ class Whole(NamedTuple):
     raw: float
     denoised: float
     """Like `raw`, a sum of squares."""
+    unpadded: float
+    """The share of those that is left without padding, whose value is arbitrary."""
     has_structure: bool = True
     """If not, as in blurred noise, a broad histogram is no sign of two classes."""
 
     @classmethod
     def of(cls, everything: Group, least_noise: float = 0) -> Self:
-        weights = everything.count * (everything.residual > 0) + 1e-9
+        # Padding has no noise, though a few pixels from its rim may share its bin.
+        noisy = everything.residual > (least_noise / 10) ** 2
+        measured = everything[noisy] if noisy.any() else everything
         ends = np.quantile(
-            everything.level[0], (0.05, 0.95), weights=weights, method="inverted_cdf"
+            measured.level[0], (0.05, 0.95), weights=measured.count, method="inverted_cdf"
         )
-        scatters = everything.raw_scatter + 1e-30, everything.scatter + 1e-30
-        return cls(everything.pixels, least_noise, float(np.ptp(ends)), *scatters)
+        raw, denoised = everything.raw_scatter + 1e-30, everything.scatter + 1e-30
+        unpadded = (measured.raw_scatter + 1e-30) / measured.pixels / (raw / everything.pixels)
+        return cls(
+            everything.pixels, least_noise, float(np.ptp(ends)), raw, denoised, min(unpadded, 1)
+        )
