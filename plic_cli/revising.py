@@ -40,10 +40,20 @@ def segment_corrected(
         yield from outcomes
         return
     fixed = bool(model or results[0].steering)
-    results = correcting.corrected(images, results, corrections, plain, labelled, fixed)
+    results = correcting.corrected(
+        images, results, corrections, plain, labelled, fixed, settings.roi_names
+    )
     shared = correcting.pooled(each for result in results for each in result.classes)
     classes = tuple(shared.values()) if len(images) > 1 else ()
-    done = (finished(*pair, settings, classes) for pair in zip(images, results, strict=True))
+
+    def finish(image: Image, result: Segmentation) -> Segmentation:
+        if settings.within:
+            image = replace(image, valid=result.labels > 0)
+        # The names have followed their classes, so they must not be dealt out again in order.
+        rule = replace(settings.with_roi_of(result.names), names=None)
+        return finished(image, result, rule, classes)
+
+    done = map(finish, images, results)
     yield from (each if isinstance(each, ImageError) else next(done) for each in outcomes)
 
 

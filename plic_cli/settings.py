@@ -233,6 +233,12 @@ class Settings:
         return replace(self, roi=",".join(words))
 
     @property
+    def roi_names(self) -> tuple[str, ...]:
+        """The names of classes that `roi` lists."""
+        words = {tidy_name(word).casefold() for word in _listed(self.roi or "")}
+        return tuple(name for name in self.names or () if name and name.casefold() in words)
+
+    @property
     def roi_labels(self) -> tuple[int, ...]:
         """The labels that `roi` lists, if it is such a list."""
         listed = re.fullmatch(r"\s*\d+\s*(,\s*\d+\s*)*", str(self.roi))

@@ -7,6 +7,7 @@ import numpy as np
 
 from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
+from plic_cli.methods.naming import named
 from plic_cli.methods.summary import summarise
 from plic_cli.settings import DIRICHLET_METHODS, POTTS_METHODS, Settings
 from plic_cli.types import Array, ClassSummary, Image, Score, Segmentation
@@ -25,25 +26,29 @@ def corrected(
     settings: Settings,
     segment: Segmenter,
     fixed: bool,
+    needed: Sequence[str] = (),
 ) -> Results:
     """`fixed` says that the classes were given, so that labels keep their numbers.
 
-    A correction that does not apply is left out, with a note.
+    A correction that does not apply, or would lose a `needed` name, is left out with a note.
     """
-    notes, table = [], results[0].table
+    notes = []
     unused = {*range(1, results[0].highest_label)} - {each.label for each in results[0].classes}
     results = [_with_every_label(result) for result in results] if unused else results
     for correction in corrections:
         try:
             if correction.action == "k":
-                results = _with_k(images, correction.numbers[0], settings, segment, fixed)
-                table = _choosing(table, results[0].table)
-                results = [replace(result, table=table) for result in results]
-                continue
-            labels = _known_again(correction, results)
-            if correction.action == "split":
-                results = _split(images, results, labels[0], settings, segment)
-            results = _renumbered(images, results, labels, fixed)
+                after = _with_k(images, correction.numbers[0], settings, segment, fixed)
+                table = _choosing(results[0].table, after[0].table)
+                after = [replace(result, table=table) for result in after]
+            else:
+                labels, after = _known_again(correction, results), results
+                if correction.action == "split":
+                    after = _split(images, results, labels[0], settings, segment)
+                after = _renumbered(images, after, labels, fixed)
+            if lost := [name for name in needed if name not in after[0].names.values()]:
+                raise ImageError(f"it leaves no class named {lost[0]}, which --roi asks for")
+            results = after
         except ImageError as error:
             notes.append(correction.lapsed(str(error)))
     results = [_without(unused, result) for result in results] if unused else results
@@ -89,7 +94,8 @@ def _with_k(
     results = list(segment(images, settings.with_k(k)))
     if (filled := max(result.k for result in results)) < k:
         raise ImageError(f"only {filled} of the classes can be filled")
-    return [replace(result, notes=()) for result in results]  # the doubts have been settled
+    # The doubts have been settled.
+    return [replace(named(result, settings.names), notes=()) for result in results]
 
 
 def _choosing(table: Sequence[Score], chosen: Sequence[Score]) -> tuple[Score, ...]:
@@ -165,8 +171,9 @@ def _renumbered(images: Sequence[Image], results: Results, one: list[int], fixed
             now = numbers[1 : len(planes) + 1]
             planes = np.stack([planes[now == label].sum(axis=0) for label in range(1, k + 1)])
         result = replace(result, labels=labels, k=k, classes=summarise(image, labels, k))
+        names = result.names
+        if not fixed:  # each follows its class, and a merged class has that of its lowest label
+            names = {int(numbers[n]): names[n] for n in sorted(names, reverse=True) if numbers[n]}
         # The fit's notes name classes by numbers that are gone.
-        renumbered.append(
-            replace(result, probabilities=planes, notes=(), names=result.names if fixed else {})
-        )
+        renumbered.append(replace(result, probabilities=planes, notes=(), names=names))
     return renumbered

@@ -172,3 +172,28 @@ def test_a_faulty_file_stops_the_run_with_the_cause(segment, text, words):
     FILE.parent.mkdir()
     FILE.write_text(text)
     assert words in segment(code=2).stderr
+
+
+def test_names_follow_their_classes(segment, correct):
+    segment("--names", "air,fat,flesh,bone", "--roi", "bone")
+    correct("--merge", "1,2")
+    correct("--merge", "1,2")
+    correct("--split", 1)
+    correct("--split", 1)
+    names = [row["name"] for row in table("classes.csv") if row["image"] == A]
+    assert (bands()[3], names[0], names[3]) == (4, "air", "bone")
+    assert names[1:3] == ["", ""]
+    assert int(table()[0]["roi_pixels"]) == (TRUTH == 3).sum()
+
+
+@pytest.mark.parametrize("wish", [("--k", 3), ("--merge", "3,4")])
+def test_a_correction_may_not_lose_the_region_s_name(segment, correct, wish):
+    segment("--names", "air,fat,flesh,bone", "--roi", "bone")
+    assert "leaves no class named bone" in correct(*wish, code=1).stderr
+    assert (table()[0]["status"], bands()) == ("ok", [1, 2, 3, 4])
+
+
+def test_fractions_stay_within_the_region(segment, correct):
+    segment("--roi", "3,4", "--within", "--fractions")
+    correct("--merge", "1,2")
+    assert np.array_equal(tifffile.imread(f"out/{A}.fractions.tif").squeeze(), TRUTH >= 2)
