@@ -148,6 +148,13 @@ def test_a_seg_refers_to_its_slices_and_is_the_same_every_time(tmp_path, series)
     assert export(tmp_path, series, VOLUME, "seg").read_bytes() == content
 
 
+def test_a_seg_needs_no_slice_thickness(tmp_path):
+    tags = {tag: value for tag, value in STUDY.items() if tag != "SliceThickness"}
+    save_series(series := tmp_path / "ct", VOLUME, **tags)
+    path = export(tmp_path, series, VOLUME, "seg")
+    assert np.array_equal(image(series, path).valid, VOLUME > 0)
+
+
 def test_a_seg_with_absent_frames_is_a_mask_and_a_truth(tmp_path, series):
     (folder := tmp_path / "seg").mkdir()
     path = export(folder, series, VOLUME, "seg")
