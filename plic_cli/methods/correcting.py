@@ -137,7 +137,7 @@ def _split(
     pairs = zip(images, results, strict=True)
     within = [replace(i, valid=r.labels == label, marks=None, priors=None) for i, r in pairs]
     halves = list(segment(within, in_two))
-    if max(half.k for half in halves) < 2:
+    if len(pooled(each for half in halves for each in half.classes)) < 2:
         raise ImageError(f"class {label} has no two parts")
     k, parted = max(result.k for result in results) + 1, []
     for image, result, half in zip(images, results, halves, strict=True):

@@ -197,3 +197,14 @@ def test_fractions_stay_within_the_region(segment, correct):
     segment("--roi", "3,4", "--within", "--fractions")
     correct("--merge", "1,2")
     assert np.array_equal(tifffile.imread(f"out/{A}.fractions.tif").squeeze(), TRUTH >= 2)
+
+
+def test_frames_with_regions_of_their_own_are_corrected_apart(plic, workplace, correct):
+    frames = np.stack([scene(), scene((10, 40, 90, 140))])
+    tifffile.imwrite("a.tif", frames, imagej=True, metadata={"axes": "TYX"})
+    plic("segment", "a.tif", "-o", "out", "--method", "ddcrp")
+    correct("--merge", "1,2", name="a.tif/t000")
+    correct("--merge", "3,4", name="a.tif/t001")
+    assert (bands("a.tif/t000"), bands("a.tif/t001")) == ([1, 1, 2, 3], [1, 2, 3, 3])
+    correct("--undo", name="a.tif/t000")
+    assert [row["correction"] for row in table()] == ["", "merge 3,4"]

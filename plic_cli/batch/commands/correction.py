@@ -47,6 +47,10 @@ class Target:
     def source(self) -> Source:
         return self.record.head.source._replace(companions=self.record.head.companions)
 
+    @property
+    def _shared(self) -> bool:
+        return SegmentTask.from_stored(self.record.settings).shares_classes
+
     def task(self, out: Path) -> SegmentTask:
         return SegmentTask.from_stored(self.record.settings, out)
 
@@ -88,7 +92,7 @@ class Target:
 
     def undo(self, store: Store) -> None:
         source = self.record.head.name
-        if not drop_wish(store, source, self.name.removeprefix(spelled(source))):
+        if not drop_wish(store, source, self.name.removeprefix(spelled(source)), self._shared):
             raise UsageError(f"{self.name} has no correction to undo")
 
     def _classes(self) -> list[ClassSummary]:
@@ -97,7 +101,7 @@ class Target:
         return [
             ClassSummary(row["label"], (row["mean"],), (row["sd"],), row["pixels"], 0)
             for entry in self.record.entries
-            if covers(self.name, source, entry.name.removeprefix(source))
+            if covers(self.name, source, entry.name.removeprefix(source), self._shared)
             for row in entry.rows["classes.csv"]
             if row["mean"] is not None
         ]

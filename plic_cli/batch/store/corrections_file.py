@@ -32,11 +32,13 @@ class Wish:
     correction: Correction
 
 
-def covers(image: str, source: str, suffix: str = "") -> bool:
+def covers(image: str, source: str, suffix: str = "", shared: bool = True) -> bool:
     """Whether a wish for `image` concerns this frame of a source.
 
-    The frames of one stage position share their classes, so a wish for one concerns them all.
+    If the frames of one stage position have `shared` classes, a wish for one concerns them all.
     """
+    if suffix and not shared:
+        return f"{spelled(source)}{suffix}/".startswith(f"{image}/")
     source, (named, position) = spelled(source), _parts(image)
     here = _parts(source + suffix)[1] if suffix else position
     return image == source or (named == source and position in ("", here))
@@ -76,13 +78,13 @@ def add_wish(store: Store, wish: Wish) -> None:
         _save(store, document.as_string())
 
 
-def drop_wish(store: Store, source: str, suffix: str) -> bool:
+def drop_wish(store: Store, source: str, suffix: str, shared: bool) -> bool:
     """Remove the last wish that concerns a frame. Returns whether there was one."""
     with store.exclusively():
         document = _document(store.out)
         entries = document.get("correction", [])
         for index in reversed(range(len(entries))):
-            if covers(spelled(entries[index]["image"]), source, suffix):
+            if covers(spelled(entries[index]["image"]), source, suffix, shared):
                 # tomlkit deletes the comments after an entry with it, though they may head the
                 # next.
                 lines = entries[index].as_string().splitlines(keepends=True)

@@ -53,6 +53,11 @@ class SegmentTask(Task):
             settings = Settings(**given)
         return cls(settings, stored.get("model_json"), *outputs, out)
 
+    @property
+    def shares_classes(self) -> bool:
+        """Whether a label means the same in all frames of a position."""
+        return self.segmentation.finds_classes
+
     def settings(self) -> dict[str, Any]:
         settings = asdict(self.segmentation)
         if self.segmentation.method in POTTS_METHODS:  # spelling out the default changes nothing
@@ -96,12 +101,19 @@ class SegmentTask(Task):
         from plic_cli.formats.output.results import result_files
 
         source, images = job.source.name, job.images(scan)
+        wishes, shared = self._wishes(source), self.shares_classes
         corrections = [
-            wish.correction
-            for wish in self._wishes(source)
-            if covers(wish.image, source, scan.suffixes[0])
+            [wish.correction for wish in wishes if covers(wish.image, source, suffix, shared)]
+            for suffix in scan.suffixes
         ]
-        results = segment_scan(images, self.segmentation, self.model, job.threads, corrections)
+        options = self.segmentation, self.model, job.threads
+        if shared or not wishes:
+            results = segment_scan(images, *options, corrections[0])
+        else:
+            results = (
+                next(segment_scan(images[index : index + 1], *options, own))
+                for index, own in enumerate(corrections)
+            )
         for index, (suffix, result) in enumerate(zip(scan.suffixes, results, strict=False)):
             name = source + suffix
             if isinstance(result, ImageError):
@@ -118,7 +130,7 @@ class SegmentTask(Task):
             )
             size, unit = scan.frames[index].pixel_size
             summary = self._summary(scan, result, size, unit)
-            summary["correction"] = "; ".join(map(str, corrections))
+            summary["correction"] = "; ".join(map(str, corrections[index]))
             rows = {
                 "summary.csv": [summary | {"labels": name + next(iter(files))}],
                 "plic.csv": [dict(vars(score)) for score in result.table],
