@@ -45,6 +45,9 @@ def segment_corrected(
     )
     shared = correcting.pooled(each for result in results for each in result.classes)
     classes = tuple(shared.values()) if len(images) > 1 else ()
+    if model:  # the study's means still decide what is bright, beside those that a split added
+        known = correcting.pooled(each for each in model.classes if each.pixels)
+        classes = tuple((shared | known).values())
 
     def finish(image: Image, result: Segmentation) -> Segmentation:
         if settings.within:

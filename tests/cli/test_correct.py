@@ -208,3 +208,13 @@ def test_frames_with_regions_of_their_own_are_corrected_apart(plic, workplace, c
     assert (bands("a.tif/t000"), bands("a.tif/t001")) == ([1, 1, 2, 3], [1, 2, 3, 3])
     correct("--undo", name="a.tif/t000")
     assert [row["correction"] for row in table()] == ["", "merge 3,4"]
+
+
+@pytest.mark.parametrize("wish", [("--merge", "1,2"), ("--split", 2)])
+def test_the_study_still_says_what_is_bright(plic, segment, correct, wish):
+    save(A, values=scene((20, 40, 60, 60)))
+    save("scans/b.tif", values=scene((20, 40, 60, 230)))
+    plic("fit", "scans", "-o", "model.json", "--shading", "off", "--means", "20,50,230")
+    segment("--model", "model.json", "--roi", "bright")
+    correct(*wish)
+    assert [int(row["roi_pixels"]) for row in table()] == [0, (TRUTH == 3).sum()]
