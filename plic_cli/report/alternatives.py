@@ -29,7 +29,8 @@ class Refit:
         if len(self._frames) > 1:
             if self._models is None:
                 stored = SegmentTask.from_stored(self._record.settings).segmentation
-                self._models = shared_alternatives(self._frames, stored, ks)
+                # A copy of the sequence, since it holds on to the last image that it decoded.
+                self._models = shared_alternatives(self._frames[:], stored, ks)
             return labelled_by_each(image, self._models, settings, threads)
         if settings.method == "plic":
             return alternatives(image, settings, threads)
