@@ -1,6 +1,7 @@
 """Bring any image's values to one scale, so that results do not depend on its units."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -51,14 +52,14 @@ class Scaling:
     def planes(self) -> int:
         return len(self.step)
 
-    @property
+    @cached_property
     def log_gain(self) -> float:
         """Add this to a log density of the planes to have one in the image's units."""
         if self.basis is None:
             return -float(np.log(self.span).sum())
         return -float(np.log(np.linalg.svd(np.linalg.pinv(self.basis / self.span))[1]).sum())
 
-    @property
+    @cached_property
     def brightness(self) -> tuple[Array, float]:
         """The mean over the channels, as weights on the planes and an origin."""
         unmixed = np.eye(self.planes) if self.basis is None else np.linalg.pinv(self.basis)
