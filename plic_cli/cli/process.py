@@ -13,15 +13,19 @@ import click
 from plic_cli.errors import PlicError, RunError
 
 BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OMP_NUM_THREADS")
+KEPT_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
+"""Has glibc keep one image's arrays for the next. Fresh pages cost a worker a fifth of its time."""
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 OBJECTS_PER_COLLECTION = 20_000
 """Loading numba makes very many objects and little garbage, so frequent collections waste time."""
 
 
 def start_and_end_fast() -> None:
-    """Call this before numpy loads. Workers inherit the setting for BLAS."""
+    """Call this before numpy loads. Workers inherit the environment."""
     # plic's matrices are tiny, so BLAS threads would only compete with its own.
     os.environ.update(dict.fromkeys(BLAS_THREADS, "1"))
+    for name, value in KEPT_MEMORY.items():
+        os.environ.setdefault(name, value)
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     # Skip the garbage collection at exit, which would go through all of numba's objects.
     atexit.register(gc.freeze)

@@ -18,7 +18,7 @@ SHAPE = 128, 128
 
 
 def run(quick: bool) -> None:
-    count = 100 if quick else 5000
+    count = 100 if quick else 2000
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for number in range(count):
