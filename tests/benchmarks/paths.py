@@ -80,8 +80,8 @@ def _methods(images, floor):
             axis = -1 if image.shape[-1] == 3 else None
             call = partial(segment, image, method=method, channel_axis=axis)
             command = partial(plic, "segment", f"{name}.tif", "--method", method, "--force")
-            seconds = timed(command, 2, 2)[0]
-            cells.append(f"{timed(call, 3, 2)[0]:.2f} / {seconds / floor:.1f}")
+            seconds = timed(call, 3, 10)[0]  # first, since it may have to compile
+            cells.append(f"{seconds:.2f} / {timed(command, 2, 2)[0] / floor:.1f}")
         row(f"`{method}`", *cells)
 
 
