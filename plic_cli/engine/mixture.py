@@ -15,7 +15,7 @@ from plic_cli.engine.picking import every_few
 from plic_cli.types import Array
 
 _GREY_BINS = 256  # of equal width, and as many of equal count, when there are more levels than that
-_COLOUR_SAMPLE = 4096
+COLOUR_SAMPLE = 4096
 _TRIAL_ROUNDS = 15  # what each start gets before the best one goes on
 _MOST_ROUNDS = 300
 _LEAST_GAIN = 1e-6  # in log likelihood a pixel, for EM to go on
@@ -31,7 +31,7 @@ class Points:
     step: Array
 
     @classmethod
-    def of(cls, observed: Observed, colours: int = _COLOUR_SAMPLE) -> Self:
+    def of(cls, observed: Observed, colours: int = COLOUR_SAMPLE) -> Self:
         if len(observed.values) == 1:
             values, mass = _histogram(observed.values[0][observed.valid])
         else:

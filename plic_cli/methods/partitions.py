@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from plic_cli.engine import mixture
 from plic_cli.engine.observed import Observed
 from plic_cli.methods import scoring
 from plic_cli.methods.neighbourhoods import lattices
@@ -24,7 +23,7 @@ def describe(image: Image, labels: Array, settings: Settings) -> Segmentation:
     observed = scoring.scored_part(whole, k)
     phi = observed.phi(flat, k, observed.valid) if settings.phi is None else settings.phi
     row = scoring.score(observed, flat, observed.valid, gaussians, phi)
-    marginal = scoring.marginal(mixture.Points.of(observed), gaussians)
+    marginal = scoring.marginal(scoring.points(observed, k), gaussians)
     table = scoring.conclude([replace(row, mmic=scoring.mmic(observed, marginal))], k)
     planes = None
     if settings.probabilities:

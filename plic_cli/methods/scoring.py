@@ -14,6 +14,7 @@ from plic_cli.types import Array, Score
 
 SCORED_PIXELS = 1 << 16
 _EM_ROUNDS = 4  # from classes that already fit, more would barely move MMIC
+_EM_TERMS = 1 << 21
 _LEAST_SCORED = 1 << 13
 _SCORED_TERMS = 1 << 23
 """Scoring weighs every class at every pixel, so thousands of regions get fewer pixels."""
@@ -22,6 +23,11 @@ _SCORED_TERMS = 1 << 23
 def scored_part(observed: Observed, k: int) -> Observed:
     """Return the pixels that a large image is scored on."""
     return observed.thinned(min(max(_SCORED_TERMS // k, _LEAST_SCORED), SCORED_PIXELS) // RUN)
+
+
+def points(observed: Observed, k: int) -> mixture.Points:
+    """Return the values that EM runs on. It weighs every class at each, as scoring does."""
+    return mixture.Points.of(observed, min(max(_EM_TERMS // k, RUN), mixture.COLOUR_SAMPLE))
 
 
 def score(
