@@ -44,7 +44,7 @@ class Observed:
         depth = max(1, SLAB // image.values[0].size)
         for start in range(0, len(image.values), depth):
             slab = slice(start, start + depth)
-            planes = scaling.apply(image.values[slab])
+            planes = scaling.apply(np.ascontiguousarray(image.values[slab]))
             where = True if image.valid is None else image.valid[slab]
             np.copyto(lattice.view(values)[:, slab], planes, where=where)
         return cls(lattice, values, valid, scaling)

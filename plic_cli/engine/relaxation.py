@@ -35,7 +35,7 @@ def relax(
     No class's log density counts as more than `most` below the best, which bounds an outlier's say.
     """
     grid, runs = observed.lattice, observed.runs
-    evidence, beliefs = np.zeros((2, *densities.shape), int16)
+    evidence, beliefs = np.empty(densities.shape, int16), np.zeros(densities.shape, int16)
     _quantise(densities, runs, float32(most), evidence)
     labels, none = observed.valid.astype(uint16), np.zeros((0, 0), int16)
     # The sweep takes four steps at a time; those to spare have no weight.
@@ -106,15 +106,14 @@ def _sweep(
             best[x] = 0
         for k in range(len(beliefs)):
             label = uint16(k + 1)
-            for x in range(RUN):
-                score[k, x] = evidence[k, at + x]
             for n in range(0, len(steps), 4):
                 a, b, c, d = steps[n], steps[n + 1], steps[n + 2], steps[n + 3]
                 p, q, r, s = couplings[n], couplings[n + 1], couplings[n + 2], couplings[n + 3]
                 for x in range(RUN):
                     i = at + x
-                    score[k, x] += int16(
-                        _support(beliefs[k, i - a], beliefs[k, i + a], p)
+                    score[k, x] = int16(
+                        (score[k, x] if n else evidence[k, i])
+                        + _support(beliefs[k, i - a], beliefs[k, i + a], p)
                         + _support(beliefs[k, i - b], beliefs[k, i + b], q)
                         + _support(beliefs[k, i - c], beliefs[k, i + c], r)
                         + _support(beliefs[k, i - d], beliefs[k, i + d], s)

@@ -232,8 +232,7 @@ def robust_log_densities(
             least = blur * rise[x] + float32(1e-30)
             narrowing[x], log_least[x] = float32(1) / np.sqrt(least), _log(least)
         for k in range(len(out)):
-            for x in range(RUN):
-                out[k, at + x] = peaks[k]
+            peak = peaks[k]
             for row in range(len(values)):
                 _whiten(values, at, means[k], whiteners[k, row], z)
                 precision = float32(0)
@@ -246,7 +245,8 @@ def robust_log_densities(
                         min(distance, tail),
                         max(log_precision + log_least[x], float32(0)),
                     )
-                    out[k, at + x] -= bend * (distance - half * bend) + half * widening
+                    so_far = out[k, at + x] if row else peak
+                    out[k, at + x] = so_far - bend * (distance - half * bend) - half * widening
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plic_cli.engine import relaxation
-from plic_cli.engine.lattice import REACH, Lattice
+from plic_cli.engine.lattice import NEIGHBOURHOODS, REACH, Lattice
 from plic_cli.engine.observed import Observed
 from plic_cli.model import looks, tiles
 from plic_cli.model.grid import Arrays, Grid, mosaic
@@ -74,7 +74,8 @@ def _label_block(
     """Label a block with some context. The `pixels` are those of the image within `where`."""
     window = tiles.widened(core, _halo(model), box)
     block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
-    lattice = Lattice(block.shape, block.spacing, model.neighbours, REACH if model.looks else 2)
+    margin = REACH if model.looks else NEIGHBOURHOODS[model.axes][model.neighbours][0]
+    lattice = Lattice(block.shape, block.spacing, model.neighbours, margin)
     labels, scores = relax(Observed.of(block, model.scaling, lattice), model, block)
     inner = tiles.within(core, window)
     labels, scores = lattice.view(labels)[inner], lattice.view(scores)[:, *inner]

@@ -56,7 +56,9 @@ class Shading:
         """Estimate the shading, and shrink it by the doubt that there is any, unless `always`."""
         doubt, kinds = 1 + FEW_PIXELS / survey.observed.count, None
         for sites, share in _SAMPLES[len(survey.box)]:
-            pairs = _Pairs(survey, min(sites, max(survey.observed.count // 4, _ENOUGH_SITES)))
+            if sites > max(survey.observed.count // 4, _ENOUGH_SITES):
+                break  # they would lie so close together that they tell little more
+            pairs = _Pairs(survey, sites)
             fits = [
                 (pairs.belief(fit) / doubt, fit) for fit in map(pairs.fit, kinds or pairs.kinds)
             ]
