@@ -16,8 +16,8 @@ from plic_cli.types import Array
 
 WARM_UP = 0.5
 """The share of phi in the first sweep: the whole coupling at once would freeze the noise in."""
-SETTLED = 6e-3
-"""The share of labels that may still change in the last sweep but one."""
+SETTLED = 3e-3
+"""The share of labels that may still change in the last sweep."""
 RUN = uint64(lattice.RUN)
 _MOST_SWEEPS = 16
 _NAT = 64  # the scores' unit of log odds
@@ -28,16 +28,24 @@ _SLOPE = _CERTAIN // (2 * _LEAD) + 1
 
 
 def relax(
-    observed: Observed, densities: Array, phi: float, most: float = _STRONGEST
+    observed: Observed,
+    densities: Array,
+    phi: float,
+    most: float = _STRONGEST,
+    *,
+    scored: bool = False,
 ) -> tuple[Array, Array]:
-    """Return the flat labels that mean field settles on, and each class's last score.
+    """Return the flat labels that mean field settles on and, if `scored`, each class's last score.
 
     No class's log density counts as more than `most` below the best, which bounds an outlier's say.
     """
     grid, runs = observed.lattice, observed.runs
     evidence, beliefs = np.empty(densities.shape, int16), np.zeros(densities.shape, int16)
     _quantise(densities, runs, float32(most), evidence)
-    labels, none = observed.valid.astype(uint16), np.zeros((0, 0), int16)
+    labels, scores = (
+        observed.valid.astype(uint16),
+        np.zeros(densities.shape if scored else (0, 0), int16),
+    )
     # The sweep takes four steps at a time; those to spare have no weight.
     spare = -len(grid.steps) % 4
     steps = np.append(grid.steps, [grid.steps[0]] * spare).astype(uint64)
@@ -46,7 +54,7 @@ def relax(
     # Down and up by turns, or borders would drift the way of the sweeps.
     ways = cycle((runs, runs[::-1].copy()))
 
-    def sweep(share: float, scores: Array = none) -> int:
+    def sweep(share: float) -> int:
         coupling = (share * couplings).astype(int16)
         return _sweep(evidence, next(ways), steps, coupling, beliefs, labels, scores)
 
@@ -54,8 +62,7 @@ def relax(
     for _ in range(_MOST_SWEEPS):
         if sweep(1) <= SETTLED * observed.count:
             break
-    sweep(1, evidence)
-    return labels, evidence
+    return labels, scores
 
 
 def probabilities(scores: Array, labels: Array) -> Array:

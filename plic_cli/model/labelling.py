@@ -76,10 +76,12 @@ def _label_block(
     block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
     margin = REACH if model.looks else NEIGHBOURHOODS[model.axes][model.neighbours][0]
     lattice = Lattice(block.shape, block.spacing, model.neighbours, margin)
-    labels, scores = relax(Observed.of(block, model.scaling, lattice), model, block)
+    labels, scores = _relax(Observed.of(block, model.scaling, lattice), model, block, probabilities)
     inner = tiles.within(core, window)
-    labels, scores = lattice.view(labels)[inner], lattice.view(scores)[:, *inner]
-    return Block(core, labels, relaxation.probabilities(scores, labels) if probabilities else None)
+    labels = lattice.view(labels)[inner]
+    if not probabilities:
+        return Block(core, labels, None)
+    return Block(core, labels, relaxation.probabilities(lattice.view(scores)[:, *inner], labels))
 
 
 def _label_part(
@@ -107,20 +109,19 @@ def _joined(found: Iterator[Block], where: Window, k: int) -> tuple[Array, Array
     return labels, planes
 
 
-def relax(observed: Observed, model: Model, block: Image | None = None) -> tuple[Array, Array]:
-    """Return flat labels, and the scores behind them. `block` may bring marks and priors."""
+def _relax(observed: Observed, model: Model, block: Image, scored: bool) -> tuple[Array, Array]:
+    """Return flat labels, and if asked their scores. `block` may bring marks and priors."""
     if model.looks:
         densities = model.looks.evidence(observed)
     elif model.robust:
         densities = observed.robust_log_densities(model.densities)
     else:
         densities = observed.log_densities(model.densities)
-    steered = block and (block.priors is not None or block.marks is not None)
+    steered = block.priors is not None or block.marks is not None
     if model.robust and not steered:
-        return relaxation.relax(observed, densities, model.damped_phi, STRAY)
+        return relaxation.relax(observed, densities, model.damped_phi, STRAY, scored=scored)
     if model.robust:  # bound the values' say first, so that marks and priors can overrule it
         with np.errstate(invalid="ignore"):  # the margins hold anything
             np.maximum(densities, densities.max(axis=0) - np.float32(STRAY), out=densities)
-    if block:
-        steer(densities, block, observed, model.labels)
-    return relaxation.relax(observed, densities, model.damped_phi)
+    steer(densities, block, observed, model.labels)
+    return relaxation.relax(observed, densities, model.damped_phi, scored=scored)

@@ -17,7 +17,9 @@ def test_it_settles_on_the_mean_field_equations(case, monkeypatch):
     monkeypatch.setattr(relaxation, "SETTLED", -1)
     observed = case.observed
     phi = 1.5 / observed.lattice.total_weight
-    labels, scores = relaxation.relax(observed, observed.log_densities(case.gaussians.classes), phi)
+    labels, scores = relaxation.relax(
+        observed, observed.log_densities(case.gaussians.classes), phi, scored=True
+    )
     ours = np.moveaxis(observed.lattice.view(relaxation.probabilities(scores, labels)), 0, -1)
 
     expected = case.densities
