@@ -21,7 +21,7 @@ from plic_cli.types import Array, Image, Window
 STRAY = 9
 """The most that a value can say against a class, in log odds, since any pixel may be a hot one."""
 _BLOCK_PIXELS = {2: 1 << 18, 3: 1 << 19}
-_HALO = {2: 6, 3: 2}  # pixels of context around a block, past which a label has little influence
+_HALO = {2: 6, 3: 1}  # pixels of context around a block, past which a label has little influence
 
 
 class Block(NamedTuple):
