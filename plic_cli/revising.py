@@ -7,7 +7,7 @@ from plic_cli.corrections import Correction
 from plic_cli.errors import ImageError
 from plic_cli.methods import applying, inputs, study
 from plic_cli.model.model import Model
-from plic_cli.pipeline import confined, finished, sampled_frames, segment_frames, surveyed
+from plic_cli.pipeline import finished, sampled_frames, segment_frames, surveyed
 from plic_cli.settings import Settings
 from plic_cli.types import Image, Segmentation
 
@@ -64,7 +64,6 @@ def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator
     """Yield what the default method would give for each K in its table, from one fit."""
     from plic_cli.methods import default
 
-    image = confined(image, settings, threads)[0]
     tidy = inputs.tidied(image)
     if not (inputs.is_scant(tidy) or inputs.is_constant(tidy)):
         survey, lighting = surveyed(tidy, settings.shading, threads)

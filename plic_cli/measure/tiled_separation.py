@@ -38,7 +38,7 @@ def separated(
         given.opened()[rows] = kinds(rows)
     side, halo = TILES[len(shape)]
     count, links = 1, [np.zeros((2, 0), np.int64)]
-    whole = tuple(slice(0, size) for size in shape)
+    whole = tiles.whole(shape)
     for core in Grid.over(shape, [side] * len(shape)).blocks():
         view = tiles.widened(core, halo, whole)
         own = tiles.within(core, view)

@@ -45,7 +45,7 @@ def with_fractions(result: Segmentation, image: Image | LargeImage) -> Segmentat
         grid, parts = image.each("unmixing", work, blocks)
         planes = mosaic(shape, np.float32, grid.framed([result.k]), parts, "planes")
     else:
-        parts = [work(tuple(slice(0, side) for side in image.shape))]
+        parts = [work(tiles.whole(image.shape))]
         planes = parts[0]["planes"].reshape(shape)
     sums = np.sum([part["sums"] for part in parts], axis=0)
     return replace(result, fractions=planes, partial_pixels=tuple(sums.tolist()))
@@ -63,7 +63,7 @@ def _array(
     if isinstance(image, LargeImage):
         return Lazy.of(shape, np.float32, read)
     whole = np.empty(shape, np.float32)
-    for block in _blocks(tuple(slice(0, side) for side in image.shape)).blocks():
+    for block in _blocks(tiles.whole(image.shape)).blocks():
         window = (*[slice(None)] * len(before), *block)
         whole[window] = read(window)
     return whole

@@ -24,13 +24,13 @@ _SIGNED = 0.02  # the share of negative values past which zero is not the absenc
 
 def is_signed(image: Image) -> bool:
     """Whether so many values are negative that they cannot be amounts of light."""
-    return bool(np.mean(_levels(image) < 0) > _SIGNED)
+    return _are_signed(_levels(image))
 
 
 def brightness(image: Image) -> Array | None:
     """Return quantiles of the mean over the channels, or None if a gain would mean nothing."""
     levels = _levels(image)
-    if image.calibrated or is_signed(image) or not (levels > 0).any() or not np.ptp(levels):
+    if image.calibrated or _are_signed(levels) or not (levels > 0).any() or not np.ptp(levels):
         return None
     return evenly(np.sort(levels[levels > 0]), QUANTILES)
 
@@ -51,6 +51,10 @@ def gain(own: Array, usual: Array) -> float:
     if not well_marked:
         logs, match = _matches(own, usual, _SMOOTHING)
     return float(np.exp(logs[match.argmax()]))
+
+
+def _are_signed(levels: Array) -> bool:
+    return bool(np.mean(levels < 0) > _SIGNED)
 
 
 def _levels(image: Image) -> Array:

@@ -47,7 +47,7 @@ def label(
         return mosaic(
             image.shape, np.uint8, grid, parts, "labels"
         ), planes if probabilities else None
-    box, whole = tiles.bounds(image), tuple(slice(0, side) for side in image.shape)
+    box, whole = tiles.bounds(image), tiles.whole(image.shape)
     label_block = partial(_label_block, model, lighting, probabilities, box, image, whole)
     found = in_order(label_block, _grid(box).blocks(), threads)
     return _joined(found, whole, model.k * probabilities)

@@ -12,10 +12,14 @@ from plic_cli.model.grid import Grid
 from plic_cli.types import Array, Image, Window
 
 
+def whole(shape: Sequence[int]) -> Window:
+    return tuple(slice(0, side) for side in shape)
+
+
 def bounds(image: Image) -> Window:
     """Return the least box that holds every valid pixel."""
     if image.valid is None:
-        return tuple(slice(0, side) for side in image.shape)
+        return whole(image.shape)
     axes = range(len(image.shape))
     used = (np.flatnonzero(image.valid.any(tuple(set(axes) - {axis}))) for axis in axes)
     return tuple(slice(int(i[0]), int(i[-1]) + 1) if len(i) else slice(0, 1) for i in used)

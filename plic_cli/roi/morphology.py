@@ -70,7 +70,7 @@ def opened(region: Array, window: int | Array) -> Array:
 
 def bounding_boxes(numbers: Array, margin: int = 0) -> Iterator[tuple[int, Window]]:
     """Each number above 0 that a map holds, and the box around its pixels, with a margin."""
-    whole = tuple(slice(0, side) for side in numbers.shape)
+    whole = tiles.whole(numbers.shape)
     integers = numbers.view(np.uint8) if numbers.dtype == bool else numbers
     for number, box in enumerate(ndimage.find_objects(integers), start=1):
         if box is not None:

@@ -40,5 +40,5 @@ def smooth_in_parts(image: LargeImage, labels: Array) -> Array:
 
 def _smooth_part(labels: Array, part: Window) -> Arrays:
     """Smooth one part with enough context: each of the four filters reaches half a window."""
-    where = tiles.widened(part, 4 * (WINDOW // 2), tuple(slice(0, n) for n in labels.shape))
+    where = tiles.widened(part, 4 * (WINDOW // 2), tiles.whole(labels.shape))
     return {"labels": smooth(labels[where])[tiles.within(part, where)]}

@@ -68,8 +68,11 @@ class SampleTask(Task):
 
 def evenly_spread(things: Sequence[Thing], most: int) -> list[Thing]:
     """The middle one of each of `most` equal stretches, or all if there are no more."""
-    count = min(most, len(things))
-    return [things[(2 * index + 1) * len(things) // (2 * count)] for index in range(count)]
+    import numpy as np
+
+    from plic_cli.engine.picking import evenly
+
+    return [things[i] for i in evenly(np.arange(len(things)), min(most, len(things))).tolist()]
 
 
 def read_sample(path: Path) -> "Image":

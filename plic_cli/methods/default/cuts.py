@@ -81,16 +81,12 @@ def _margins(
     cuts = Profile.of(
         np.dot(axis, group.level), group.count, group.flat, group.width, SMOOTHING, DOUBT
     )
-
-    def clear_of(variance: float) -> Array:
-        return np.asarray(cuts.gap**2 / (cuts.gap**2 + variance + 1e-60))
-
     # Padding and far outliers add any amount of variance, but take no contrast from the classes.
     usual = min(whole.denoised * whole.unpadded, whole.pixels * (3 * whole.spread) ** 2 + 1e-30)
     visible = cuts.gap**4 / (cuts.gap**4 + (FAINT * whole.spread) ** 4 + 1e-120)
     contrast = np.maximum(
         visible * (cuts.flat_scatter / usual) ** CONTRAST,
-        clear_of(group.noise) * LEAST_CONTRAST,
+        cuts.gap**2 / (cuts.gap**2 + group.noise + 1e-60) * LEAST_CONTRAST,
     )
     share, own_share = cuts.scatter / whole.raw, cuts.scatter / (group.scatter + 1e-30)
     valley = VALLEY * np.maximum(cuts.valley, 0) * contrast

@@ -32,11 +32,10 @@ class Scorer:
         # Neighbourhoods differ in fine detail, so comparing them takes more of it.
         self.sweeps = 1 if len(lattices) == 1 else 5
         self.part = self.observed.thinned(_SCORED_RUNS)
-        self.runs, self.scored = self.part.runs, self.part.valid
-        self.pixels = np.flatnonzero(self.scored)
+        self.pixels = np.flatnonzero(self.part.valid)
         self.values = observed.values.take(self.pixels, axis=1)
         widest = max(lattices, key=lambda lattice: lattice.neighbours)
-        self.around = np.flatnonzero(~widest.interior(~self.scored))
+        self.around = np.flatnonzero(~widest.interior(~self.part.valid))
         self.points = mixture.Points.of(self.part, _COLOURS)
 
     def choose_lattice(self, groups: Groups) -> None:
@@ -54,7 +53,7 @@ class Scorer:
     def score(self, groups: Groups, closely: bool = False) -> Score:
         """Return a row of the table. `closely` estimates phi from more pixels, for labelling."""
         k, owners = len(groups), np.insert(labels_of_bins(groups), 0, 0)  # bin 0 is for no pixel
-        observed, runs = self.observed, self.runs
+        observed, runs = self.observed, self.part.runs
         if closely:
             labels = owners.take(self.bins)
             runs = np.union1d(runs, every_few(observed.runs, _PHI_RUNS))
@@ -75,6 +74,6 @@ class Scorer:
             observed.icm(labels, found.classes, phi, (origins, sums), runs)
             phi = estimate(phi) if self.phi is None else phi
             found = Gaussians.from_sums(*tally(self.values, labels[self.pixels], k), found.step)
-        row = scoring.score(self.part, labels, self.scored, found, phi)
+        row = scoring.score(self.part, labels, self.part.valid, found, phi)
         marginal = scoring.marginal(self.points, found)
         return replace(row, mmic=scoring.mmic(self.part, marginal))
