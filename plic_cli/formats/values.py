@@ -14,16 +14,24 @@ DISPLAY_TABLE_SWEEPS = 6
 """Fire, Jet and their like cross a primary's range 4 times at most; a photo's palette, dozens."""
 
 
-def rescaled(stored: Array, slope: ArrayLike, intercept: ArrayLike) -> Array:
-    """stored * slope + intercept, in the smallest type that keeps the stored steps apart."""
+def rescaled(
+    stored: Array, slope: ArrayLike, intercept: ArrayLike, *, overwrite: bool = False
+) -> Array:
+    """stored * slope + intercept, in the smallest type that keeps the stored steps apart.
+
+    With `overwrite`, the result may take the memory of `stored`.
+    """
     slope, intercept = np.asarray(slope, float), np.asarray(intercept, float)
     if (slope == 1).all() and (intercept == 0).all():
         return stored
-    result: Array = np.empty_like(stored, _rescaled_type(stored, slope, intercept))
-    if result.dtype.kind != "f":  # the end result fits, so whatever wraps on the way comes back
-        times, plus = (term.astype(np.int64).astype(result.dtype) for term in (slope, intercept))
-        np.multiply(stored, times, out=result, dtype=result.dtype, casting="unsafe")
-        result += plus
+    dtype = np.dtype(_rescaled_type(stored, slope, intercept))
+    fits = overwrite and stored.itemsize == dtype.itemsize
+    result: Array = stored.view(dtype) if fits else np.empty_like(stored, dtype)
+    if dtype.kind != "f":  # the end result fits, so whatever wraps on the way comes back
+        times, plus = (term.astype(np.int64).astype(dtype) for term in (slope, intercept))
+        if (slope != 1).any():
+            stored = np.multiply(stored, times, out=result, dtype=dtype, casting="unsafe")
+        np.add(stored, plus, out=result, dtype=dtype, casting="unsafe")
         return result
     with np.nditer(  # buffered, so that no float64 copy of the whole is made
         [stored, slope, intercept, result],

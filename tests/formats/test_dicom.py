@@ -264,3 +264,54 @@ def test_an_ultrasound_palette_gives_its_colours():
     path = SAMPLES / "examples_palette.dcm"
     expected = SimpleITK.GetArrayFromImage(SimpleITK.ReadImage(path))[0]
     np.testing.assert_array_equal(image(path).values >> 8, expected)
+
+
+def test_a_slice_that_changes_after_opening_is_refused(tmp_path, volume):
+    save_series(tmp_path, volume, RescaleSlope=1, RescaleIntercept=-1024)
+    opened = scan(tmp_path)
+    save_series(tmp_path, volume, RescaleSlope=1, RescaleIntercept=-2048)
+    with pytest.raises(ImageError, match="changed while it was being read"):
+        opened.images[0]
+    assert_values(image(tmp_path), volume.astype(int) - 2048)
+
+
+def test_decoding_parses_no_header_again(tmp_path, volume, monkeypatch):
+    save_series(tmp_path, volume)
+    opened = scan(tmp_path)
+    monkeypatch.delattr("plic_cli.formats.dicom.headers._parse")
+    assert_values(opened.images[0], volume)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("implicit", [False, True])
+def test_a_file_is_read_in_the_syntax_that_it_has_and_not_the_stated_one(tmp_path, implicit):
+    pixels = np.arange(10_020, dtype="u2").reshape(60, -1)  # its length in bytes spells "HN"
+    dataset = dicom(pixels)
+    stated = uid.ExplicitVRLittleEndian if implicit else uid.ImplicitVRLittleEndian
+    dataset.file_meta.TransferSyntaxUID, dataset.preamble = stated, bytes(128)
+    dataset.save_as(tmp_path / "a", implicit_vr=implicit, little_endian=True, force_encoding=True)
+    assert_values(image(tmp_path / "a"), pixels)
+
+
+@pytest.mark.parametrize(
+    "syntax",
+    [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian],
+)
+def test_a_lookup_table_and_padding_apply_in_any_syntax(tmp_path, syntax):
+    stored, table = np.array([[-2, -1], [0, 1]], "i2"), np.array([9, 700, 5, 300], "<u2")
+    (lookup,) = item()
+    lookup.add_new("LUTDescriptor", "SS", [4, -2, 16])
+    lookup.add_new("LUTData", "OW", table.tobytes())
+    dataset = dicom(stored, ModalityLUTSequence=[lookup])
+    dataset.add_new("PixelPaddingValue", "SS", -2)
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dataset.save_as(tmp_path / "a", enforce_file_format=True)
+    assert_values(image(tmp_path / "a"), table.reshape(2, 2))
+    assert image(tmp_path / "a").valid.tolist() == [[False, True], [True, True]]
+
+
+def test_a_slice_cut_between_rows_and_columns_fails_alone(tmp_path, volume):
+    path = save_series(tmp_path, volume)[3]
+    path.write_bytes(path.read_bytes().partition(b"\x28\0\x11\0US")[0])
+    cut, series = find_sources(tmp_path.iterdir())
+    assert (cut.paths, len(series.paths)) == ((path,), len(volume) - 1)

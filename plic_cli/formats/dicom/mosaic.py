@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydicom import Dataset
 
+from plic_cli.formats.dicom.tags import value_of
 from plic_cli.types import Array
 
 
@@ -18,7 +19,7 @@ class Layout(NamedTuple):
 
 def layout_of(dataset: Dataset) -> Layout | None:
     """None for any other image, and for a mosaic whose private header was stripped."""
-    if "MOSAIC" not in (dataset.get("ImageType") or ()):
+    if "MOSAIC" not in (value_of(dataset, "ImageType") or ()):
         return None
     from nibabel.nicom import dicomwrappers
 

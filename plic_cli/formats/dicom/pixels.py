@@ -5,32 +5,34 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset
+from pydicom.pixels.decoders.base import get_decoder
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
-from pydicom.pixels.utils import pixel_array
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.dicom import codecs
-from plic_cli.formats.dicom.membership import read_dataset
+from plic_cli.formats.dicom.headers import PIXEL_TAGS, Bookmark
 from plic_cli.formats.dicom.mosaic import tiles
 from plic_cli.formats.dicom.planes import Plane
+from plic_cli.formats.dicom.tags import value_of
 from plic_cli.formats.faults import about, damaged, plain_errors
 from plic_cli.formats.raster import Pixels
 from plic_cli.formats.values import is_display_table, rescaled
 from plic_cli.types import Array
 
-PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-
 
 def palette(dataset: Dataset) -> Array | None:
     """The colours of a picture whose stored values are only indices, as in Doppler ultrasound."""
-    if dataset.get("PhotometricInterpretation") != "PALETTE COLOR":
+    if value_of(dataset, "PhotometricInterpretation") != "PALETTE COLOR":
         return None
     colours = apply_color_lut(np.arange(2**dataset.BitsStored), dataset)[:, :3]
     return None if is_display_table(colours) else colours
 
 
 def decode_planes(
-    planes: list[Plane | None], shape: tuple[int, ...], colours: Array | None, in_series: bool
+    planes: list[Plane | None],
+    files: dict[Path, Bookmark],
+    shape: tuple[int, ...],
+    colours: Array | None,
 ) -> Pixels:
     """An array of (planes, *shape), where `shape` is (rows, columns, channels)."""
     places: dict[Path, list[tuple[int, int]]] = {}
@@ -42,8 +44,8 @@ def decode_planes(
     excluded, excludes = np.zeros((len(planes), *shape[:2], 1), bool), None in planes
     excluded[[plane is None for plane in planes]] = True
     for count, (path, pairs) in enumerate(places.items()):
-        with about(path.name) if in_series else nullcontext(), plain_errors("DICOM"):
-            frames, padding = _read_frames(path, colours)
+        with about(path.name) if len(files) > 1 else nullcontext(), plain_errors("DICOM"):
+            frames, padding = _read_frames(files[path], colours)
             if (side := next(filter(None, planes)).tiles) > 1:
                 frames, padding = (
                     tiles(frames, side),
@@ -61,17 +63,18 @@ def decode_planes(
     rescales = [(p.slope, p.intercept) if (p := plane or present) else (1, 0) for plane in planes]
     slopes, intercepts = np.array(rescales).T.reshape(2, -1, 1, 1, 1)
     # Colours are not rescaled, though a screen capture often keeps the rescale tags of its CT.
-    return Pixels(rescaled(stored, slopes, intercepts) if shape[-1] == 1 else stored, valid)
+    values = rescaled(stored, slopes, intercepts, overwrite=True) if shape[-1] == 1 else stored
+    return Pixels(values, valid)
 
 
-def _read_frames(path: Path, colours: Array | None) -> tuple[Array, Array | None]:
+def _read_frames(file: Bookmark, colours: Array | None) -> tuple[Array, Array | None]:
     """A file's values before any linear rescale, and where they are padding."""
-    dataset = read_dataset(path, pixels=True)
-    if not any(tag in dataset for tag in PIXEL_TAGS):
+    dataset, syntax = file.read_on(), file.syntax
+    if PIXEL_TAGS.isdisjoint(dataset.keys()):
         raise damaged("DICOM", "its pixel data are absent or cut short")
-    syntax = dataset.file_meta.TransferSyntaxUID
+    plugin = codecs.PLUGIN * codecs.is_available(syntax)
     try:
-        stored = pixel_array(dataset, decoding_plugin=codecs.PLUGIN * codecs.is_available(syntax))
+        stored, _ = get_decoder(syntax).as_array(dataset, decoding_plugin=plugin)
     except NotImplementedError as error:
         raise ImageError(f"DICOM stored as {syntax.name} is not supported") from error
     except RuntimeError as error:  # the decoder's own words follow a line about plugins
@@ -79,17 +82,17 @@ def _read_frames(path: Path, colours: Array | None) -> tuple[Array, Array | None
     padding = _padding(dataset, stored)
     if colours is not None:
         return colours[stored], padding
-    if dataset.get("ModalityLUTSequence"):
+    if value_of(dataset, "ModalityLUTSequence"):
         return apply_modality_lut(stored, dataset), padding
     return stored, padding
 
 
 def _padding(dataset: Dataset, stored: Array) -> Array | None:
     prefix = {"f4": "Float", "f8": "DoubleFloat"}.get(stored.dtype.str[1:], "")
-    value = dataset.get(f"{prefix}PixelPaddingValue")
+    value = value_of(dataset, f"{prefix}PixelPaddingValue")
     if value is None or dataset.get("SamplesPerPixel", 1) > 1:
         return None
-    limit = dataset.get(f"{prefix}PixelPaddingRangeLimit")
+    limit = value_of(dataset, f"{prefix}PixelPaddingRangeLimit")
     ends = np.array([value, value if limit is None else limit])
     if stored.itemsize == 2:  # -2000 is often written as 63536, and the reverse
         ends = ends.astype(stored.dtype)

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from pydicom import Dataset
-from pydicom.datadict import keyword_dict
 
 from plic_cli.formats.dicom.dimensions import Index, frame_indices
 from plic_cli.formats.dicom.mosaic import layout_of
 from plic_cli.formats.dicom.sizes import Numbers, pixel_spacing
+from plic_cli.formats.dicom.tags import value_of
 
 MOMENT_TAGS = (
     ("FrameContentSequence", "TemporalPositionIndex"),
@@ -57,9 +57,9 @@ class Plane:
 
 
 def planes_of(dataset: Dataset, path: Path) -> list[Plane]:
-    count = int(dataset.get("NumberOfFrames") or 1)
-    shared = list(dataset.get("SharedFunctionalGroupsSequence") or ())
-    own = dataset.get("PerFrameFunctionalGroupsSequence") or ()
+    count = int(value_of(dataset, "NumberOfFrames") or 1)
+    shared = list(value_of(dataset, "SharedFunctionalGroupsSequence") or ())
+    own = value_of(dataset, "PerFrameFunctionalGroupsSequence") or ()
     indices = frame_indices(dataset, count) if count > 1 else [Index()]
     if len(own) >= count:
         planes = [_plane(dataset, [own[frame], *shared], path) for frame in range(count)]
@@ -70,7 +70,7 @@ def planes_of(dataset: Dataset, path: Path) -> list[Plane]:
             return planes
         tile = replace(planes[0], tiles=mosaic.side)
         return [replace(tile, frame=n, position=at) for n, at in enumerate(mosaic.positions)]
-    before = int(dataset.get("ConcatenationFrameOffsetNumber") or 0)
+    before = int(value_of(dataset, "ConcatenationFrameOffsetNumber") or 0)
     return [
         replace(plane, frame=n, number=index.slice or before + n, location=None, index=index)
         for n, (plane, index) in enumerate(zip(planes, indices, strict=True))
@@ -82,7 +82,7 @@ def _spread(first: Plane, indices: list[Index], dataset: Dataset) -> list[Plane]
     if (count := len(indices)) == 1:
         return [first]
     places = np.array([index.slice or n for n, index in enumerate(indices, 1)]) - 1
-    stated = np.array(dataset.get("GridFrameOffsetVector") or (), float)
+    stated = np.array(value_of(dataset, "GridFrameOffsetVector") or (), float)
     offsets = stated - stated[0] if len(stated) else places * (first.depth or np.nan)
     if first.position is None or len(offsets) != count or not np.isfinite(offsets).all():
         return [replace(first, position=None)] * count
@@ -92,9 +92,11 @@ def _spread(first: Plane, indices: list[Index], dataset: Dataset) -> list[Plane]
 def _plane(dataset: Dataset, groups: list[Dataset], path: Path) -> Plane:
     def numbers(sequence: str, keyword: str, count: int = 1) -> Numbers | None:
         holders = (*groups, dataset) if sequence else ()
-        items = [item for group in holders for item in _get(group, sequence) or ()]
-        found = (_numbers(item, keyword, count) for item in (*items, dataset))
-        return next(filter(None, found), None)
+        items = [item for group in holders for item in value_of(group, sequence) or ()]
+        for item in (*items, dataset):
+            if found := _numbers(item, keyword, count):
+                return found
+        return None
 
     def number(sequence: str, keyword: str) -> float | None:
         found = numbers(sequence, keyword)
@@ -114,7 +116,7 @@ def _plane(dataset: Dataset, groups: list[Dataset], path: Path) -> Plane:
     return Plane(
         path=path,
         frame=0,
-        instance=str(dataset.get("SOPInstanceUID") or path),
+        instance=str(value_of(dataset, "SOPInstanceUID") or path),
         number=number("", "InstanceNumber"),
         position=position,
         orientation=orientation,
@@ -127,15 +129,9 @@ def _plane(dataset: Dataset, groups: list[Dataset], path: Path) -> Plane:
     )
 
 
-def _get(dataset: Dataset, keyword: str) -> Any:
-    """Most tags asked for are absent, and `Dataset.get` is slow to find that out."""
-    tags = dataset.keys()
-    return dataset[keyword].value if keyword_dict[keyword] in tags else None
-
-
 def _numbers(dataset: Dataset, keyword: str, count: int) -> Numbers | None:
     """None for a tag that is absent, empty or of another length."""
-    value = _get(dataset, keyword)
+    value = value_of(dataset, keyword)
     if value is None or value == "":
         return None
     found = (value,) if isinstance(value, int | float | str) else tuple(value)

@@ -7,7 +7,8 @@ import numpy as np
 from pydicom import Dataset
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.dicom.membership import PROJECTIONS, has_pixels, object_class, read_dataset
+from plic_cli.formats.dicom.headers import Bookmark, read_header
+from plic_cli.formats.dicom.membership import PROJECTIONS, has_pixels, object_class
 from plic_cli.formats.dicom.pixels import decode_planes, palette
 from plic_cli.formats.dicom.planes import Plane, planes_of
 from plic_cli.formats.dicom.stacking import PlaneGrid, separate, stack
@@ -22,18 +23,23 @@ UNCALIBRATED = ("US", "CNTS", "CPS", "PROPCNTS", "PROPCPS", "NONE")
 
 
 def open_rasters(paths: Sequence[Path], indices: bool) -> list[Raster]:
-    dataset = read_dataset(paths[0])
+    dataset, first = read_header(paths[0])
     _check_is_image(dataset)
-    planes = planes_of(dataset, paths[0])
-    planes += [plane for path in paths[1:] for plane in planes_of(read_dataset(path), path)]
+    planes, files = planes_of(dataset, paths[0]), {paths[0]: first}
+    for path in paths[1:]:
+        header, files[path] = read_header(path)
+        planes += planes_of(header, path)
     if "ConcatenationUID" in dataset and len(paths) < dataset.get("InConcatenationTotalNumber", 0):
         raise ImageError(
             f"only {len(paths)} of its {dataset.InConcatenationTotalNumber} files are here"
         )
-    return [_raster(dataset, part, len(paths) > 1, indices) for part in separate(planes)]
+    return [_raster(dataset, part, files, indices) for part in separate(planes)]
 
 
-def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: bool) -> Raster:
+def _raster(
+    dataset: Dataset, planes: list[Plane], files: dict[Path, Bookmark], indices: bool
+) -> Raster:
+    in_series = len(files) > 1
     if not in_series and _is_film(dataset, planes):
         grid = PlaneGrid(
             [[plane] for plane in sorted(planes, key=lambda plane: plane.index.moment)]
@@ -47,7 +53,7 @@ def _raster(dataset: Dataset, planes: list[Plane], in_series: bool, indices: boo
 
     def decode(key: Key) -> Pixels:
         wanted = np.asarray(cells[key[:2]])
-        pixels = decode_planes(wanted.ravel().tolist(), plane_shape, colours, in_series)
+        pixels = decode_planes(wanted.ravel().tolist(), files, plane_shape, colours)
         return pixels.map(lambda array: array.reshape(wanted.shape + array.shape[1:]))
 
     first = planes[0]

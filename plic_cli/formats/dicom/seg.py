@@ -15,7 +15,7 @@ from pydicom.sr.coding import Code
 from pydicom.uid import generate_uid
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.dicom.membership import read_dataset
+from plic_cli.formats.dicom.headers import read_dataset
 from plic_cli.formats.output.colours import label_colours
 from plic_cli.formats.scan import Frame
 from plic_cli.types import Array

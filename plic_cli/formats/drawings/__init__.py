@@ -57,7 +57,7 @@ def _modality(path: Path) -> str | None:
     with plain_errors():
         if sniff(path) != "DICOM":
             return None
-    from plic_cli.formats.dicom.membership import read_dataset
+    from plic_cli.formats.dicom.headers import read_dataset
 
     with plain_errors("DICOM"):
         modality = read_dataset(path).get("Modality")

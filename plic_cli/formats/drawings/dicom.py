@@ -9,7 +9,7 @@ from pydicom import Dataset
 from skimage.draw import polygon2mask
 
 from plic_cli.errors import ImageError
-from plic_cli.formats.dicom.membership import read_dataset
+from plic_cli.formats.dicom.headers import read_dataset
 from plic_cli.formats.dicom.planes import planes_of
 from plic_cli.formats.layers.regridding import OFF_GRID
 from plic_cli.formats.raster import LPS_TO_RAS

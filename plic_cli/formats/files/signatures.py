@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedReader
 from pathlib import Path
-from typing import IO, cast
+from typing import BinaryIO, cast
 
 HEAD_BYTES = 544
 """Enough for the longest header that is looked at, NIfTI-2's."""
@@ -68,9 +68,9 @@ def is_packed(path: Path) -> bool:
 
 
 @contextmanager
-def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
+def open_unpacked(path: Path) -> Iterator[BinaryIO]:
     with path.open("rb") as file:
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if _starts_packed(file, path) else file
+        yield cast(BinaryIO, gzip.GzipFile(fileobj=file)) if _starts_packed(file, path) else file
 
 
 def _starts_packed(file: BufferedReader, path: Path) -> bool:
