@@ -1,4 +1,4 @@
-"""Read part of one page, decoding only the strips or tiles that it touches."""
+"""Read part of a TIFF, decoding only the strips or tiles that it touches."""
 
 from itertools import product
 from pathlib import Path
@@ -13,18 +13,25 @@ from plic_cli.formats.volumes.raw import read_window
 from plic_cli.types import Array
 
 
-def read_part(
-    path: Path, page: TiffPage | TiffFrame, key: Key, offset: int | None, out: Array
-) -> None:
-    """Fill `out`. An offset says where the values lie, if they do so in one run."""
+def read_run(
+    path: Path, page: TiffPage | TiffFrame, offset: int, shape: tuple[int, ...], key: Key
+) -> Array:
+    """Part of an array of pages like this one, whose values lie in one run from an offset."""
+    dtype = np.dtype(page.dtype)
+    with path.open("rb") as file:
+        values = read_window(file, offset, dtype, shape, key)
+    return values if dtype.newbyteorder(page.parent.byteorder).isnative else values.byteswap(True)
+
+
+def read_part(path: Path, page: TiffPage | TiffFrame, key: Key, out: Array) -> None:
+    """Fill `out` with part of one page."""
     layout = page.keyframe
     assert layout is not None
-    with path.open("rb") as file:
-        if offset is None and not layout.is_final:
+    if layout.is_final:
+        out[...] = read_run(path, page, page.dataoffsets[0], layout.shape, key)
+    else:
+        with path.open("rb") as file:
             _decode_segments(file, page, layout, key, out)
-        else:
-            dtype = np.dtype(page.parent.byteorder + out.dtype.char)
-            out[...] = read_window(file, offset or page.dataoffsets[0], dtype, layout.shape, key)
 
 
 def _decode_segments(file: IO[bytes], page: Any, layout: TiffPage, key: Key, out: Array) -> None:

@@ -11,7 +11,7 @@ from tifffile import TiffFile, TiffFrame, TiffPage, TiffPageSeries
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
 from plic_cli.formats.raster import WHOLE, Key, shape_of
-from plic_cli.formats.tiff.segments import read_part
+from plic_cli.formats.tiff.segments import read_part, read_run
 from plic_cli.formats.tiff.wholeness import check_reaches
 from plic_cli.types import Array
 
@@ -69,15 +69,16 @@ class Stack:
 
     def read(self, key: Key) -> Array:
         outer, page = len(self.page_axes), self.keyframe
+        if self.offset is not None:
+            return read_run(self.path_of(page.parent), page, self.offset, self.shape, key)
         count = math.prod(self.shape) // page.size
         numbers = np.arange(count).reshape(self.shape[:outer] or -1)[key[:outer]].ravel().tolist()
         part = key[outer:] if self.shape[outer:] == page.shape else (WHOLE,) * page.ndim
         values = np.empty((len(numbers), *shape_of(part, page.shape)), page.dtype)
         for index, number in enumerate(numbers):
-            stored = self.pages[number] if self.offset is None else page
+            stored = self.pages[number]
             assert stored is not None
-            at = None if self.offset is None else self.offset + number * page.nbytes
-            read_part(self.path_of(stored.parent), stored, part, at, values[index, ...])
+            read_part(self.path_of(stored.parent), stored, part, values[index, ...])
         return values.reshape(shape_of(key, self.shape))
 
     def path_of(self, tiff: TiffFile) -> Path:

@@ -30,7 +30,8 @@ def check_structure(tiff: TiffFile) -> None:
         if (size := math.prod(shaped["shape"])) > series.size:
             raise damaged("TIFF", f"it holds {series.size} of its {size} values")
     for series in tiff.series:
-        _check_tags(series.keyframe)
+        if series.keyframe is not tiff.pages.first:
+            _check_tags(series.keyframe)
 
 
 def check_reaches(tiff: TiffFile, end: int, what: str = "pixels") -> None:
