@@ -1,3 +1,6 @@
+import io
+
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -8,6 +11,7 @@ from plic_cli.formats.opening import read_labels
 from plic_cli.formats.output.colours import label_colours
 from plic_cli.formats.output.display import to_display
 from plic_cli.formats.output.preview import CUT_SIZE, GAP, three_cuts
+from plic_cli.formats.pictures.png import write_png
 from plic_cli.formats.values import rescaled
 from plic_cli.types import Image
 from tests.formats.helpers import scan, write_results
@@ -93,3 +97,12 @@ def test_what_is_too_large_for_the_usual_file_gets_one_that_opens(tmp_path, rng,
             assert (tiff.is_bigtiff, tiff.pages.first.is_tiled) == (True, is_tiled)
             np.testing.assert_array_equal(tiff.asarray(), labels)
         np.testing.assert_array_equal(read_labels(files[".labels.tif"]), labels)
+
+
+@pytest.mark.parametrize("kind", ["u1", "u2"])
+@pytest.mark.parametrize("piece", [500, 50_000])
+def test_a_png_holds_its_labels_whether_packed_whole_or_in_pieces(monkeypatch, rng, kind, piece):
+    monkeypatch.setattr("plic_cli.formats.output.pieces.PIECE_BYTES", piece)
+    labels = rng.integers(0, np.iinfo(kind).max, (40, 50), kind)
+    write_png(file := io.BytesIO(), labels.T)
+    np.testing.assert_array_equal(imagecodecs.png_decode(file.getvalue()), labels.T)

@@ -54,5 +54,15 @@ def write_gzipped(file: IO[bytes], head: bytes, pieces: Iterable[Array], size: i
     file.write(packer.flush())
 
 
+def zlib_stream(pieces: Iterable[Array], size: int) -> Iterator[bytes]:
+    """The parts of one zlib stream. `size` is about the pieces' total bytes."""
+    if size <= PIECE_BYTES:  # this encoder is faster and packs no worse, but takes all at once
+        yield bytes(imagecodecs.zlibng_encode(b"".join(p.data for p in pieces), level=2))
+        return
+    packer = zlib.compressobj(1)
+    yield from (packer.compress(piece.data) for piece in pieces)
+    yield packer.flush()
+
+
 def bytes_in(array: Windowed) -> int:
     return math.prod(array.shape) * array.dtype.itemsize

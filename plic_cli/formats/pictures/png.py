@@ -12,7 +12,7 @@ import numpy as np
 
 from plic_cli.errors import ImageError
 from plic_cli.formats.faults import damaged
-from plic_cli.formats.output.pieces import Windowed, slabs
+from plic_cli.formats.output.pieces import Windowed, bytes_in, slabs, zlib_stream
 from plic_cli.formats.raster import Key, Pixels, Raster
 from plic_cli.formats.values import split_alpha
 from plic_cli.types import Array
@@ -61,14 +61,16 @@ def write_png(file: IO[bytes], array: Windowed, colours: Array | None = None) ->
     file.write(SIGNATURE + _chunk(b"IHDR", header))
     if has_palette:
         file.write(_chunk(b"PLTE", np.asarray(colours).tobytes()))
-    packer = zlib.compressobj(1)
-    for slab in slabs(array):
-        values = slab if colours is None or has_palette else colours[slab]
-        rows = values.astype(f">u{bits // 8}", copy=False).reshape(len(slab), -1).view(np.uint8)
-        # Each row starts with its filter. That is none, since they only slow flat regions down.
-        if data := packer.compress(np.pad(rows, ((0, 0), (1, 0))).data):
-            file.write(_chunk(b"IDAT", data))
-    file.write(_chunk(b"IDAT", packer.flush()) + _chunk(b"IEND", b""))
+    values = (slab if colours is None or has_palette else colours[slab] for slab in slabs(array))
+    packed = zlib_stream((_rows(slab, bits) for slab in values), bytes_in(array))
+    file.writelines(_chunk(b"IDAT", data) for data in packed if data)
+    file.write(_chunk(b"IEND", b""))
+
+
+def _rows(values: Array, bits: int) -> Array:
+    """Each row starts with its filter. That is none, since they only slow flat regions down."""
+    rows = values.astype(f">u{bits // 8}", copy=False).reshape(len(values), -1).view(np.uint8)
+    return np.hstack([np.zeros((len(rows), 1), np.uint8), rows])
 
 
 def _chunk(name: bytes, data: bytes) -> bytes:
