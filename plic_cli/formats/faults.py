@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 
 from plic_cli.errors import ImageError, PlicError
 
@@ -25,8 +26,11 @@ for _name in LOGGERS:
 
 
 @contextmanager
-def plain_errors(kind: str = "file") -> Iterator[None]:
-    """RawArray library code on a file of this kind; any failure becomes an ImageError."""
+def plain_errors(kind: str = "file", path: Path | None = None) -> Iterator[None]:
+    """Run library code on a file of this kind; any failure becomes an ImageError.
+
+    The caller says where the file is, so a library's mention of its `path` is cut to the name.
+    """
     token = _reading.set(True)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -38,9 +42,17 @@ def plain_errors(kind: str = "file") -> Iterator[None]:
     except Exception as error:  # decoders raise every type there is on damaged input
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(f"cannot be read: {error.strerror}") from error
-        raise damaged(kind, str(error) or type(error).__name__) from error
+        cause = str(error) or type(error).__name__
+        raise damaged(kind, _shortened(cause, path) if path else cause) from error
     finally:
         _reading.reset(token)
+
+
+def _shortened(text: str, path: Path) -> str:
+    forms = {str(path), str(path.resolve()), str(Path(str(path)).absolute())}
+    for form in sorted(forms, key=len, reverse=True):
+        text = text.replace(form, path.name)
+    return text
 
 
 def damaged(kind: str, cause: str) -> ImageError:

@@ -91,7 +91,7 @@ def rasters_of(source: Source, indices: bool, scratch: Path | None = None) -> li
             raise ImageError(_why_no_image(path))
     _check_installed(kind)
     reader = import_module(f"{__package__}.{READERS[kind]}")
-    with plain_errors(kind):
+    with plain_errors(kind, path):
         rasters: list[Raster] = reader.open_rasters(source.paths, indices)
         if kind in KINDS_WITH_SIDES and len(source.paths) > 1 and not rasters[0].annotated:
             from plic_cli.formats.gis.annotations import annotated
