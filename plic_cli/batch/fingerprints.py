@@ -34,12 +34,14 @@ def companion_digest(source: Source) -> str:
 
 def _by_option(source: Source, describe: Callable[[list[str]], str]) -> str:
     """The option's name counts, since one file gives other results as --mask than as --regions."""
+    if not source.companions:
+        return ""
     return " ".join(f"{option} {describe(_files_at(path))}" for option, path in source.companions)
 
 
 def stamp(paths: Iterable[str]) -> str:
     """The files' sizes and dates. The change time reveals even a copy that kept the old date."""
-    return " ".join(map(_stamp, _listed(paths)))
+    return " ".join(map(stamp_of, _listed(paths)))
 
 
 def digest(paths: Iterable[str]) -> str:
@@ -55,13 +57,14 @@ def digest(paths: Iterable[str]) -> str:
     return key_of("".join(sorted(sums)))
 
 
-def _stamp(path: str) -> str:
+def stamp_of(path: str) -> str:
+    """One file's stamp."""
     if is_address(path):
         return key_of(path + _digest(path))
     status = os.stat(path)
     if stat.S_ISREG(status.st_mode):
         return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-    return _of_chunks(path, _stamp)
+    return _of_chunks(path, stamp_of)
 
 
 def _digest(path: str) -> str:

@@ -79,11 +79,11 @@ class Planner:
 
     def _compare(self, source: Source, old: Head, settings: str) -> Need:
         """Find the first thing that differs. Content is read only if a place or date does."""
-        paths, untouched = source.path_strings, old.is_untouched(source)
-        if not untouched and old.digest != digest(paths):
+        untouched = old.is_untouched(source)
+        if not untouched and old.digest != digest(source.path_strings):
             if not same_place(source, old):
                 return Need.NAME
-            return Need.FILE if len(paths) == 1 else Need.SERIES
+            return Need.FILE if len(source.files) == 1 else Need.SERIES
         if old.algorithm != ALGORITHM:
             return Need.ALGORITHM
         if old.settings != settings:

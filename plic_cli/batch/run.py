@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from plic_cli.batch.edits.intake import refresh_tables, traced_head
 from plic_cli.batch.inputs.arguments import Inputs
@@ -137,7 +137,8 @@ class Run:
                 yield source
             for folder, cause in walk.errors:
                 self._fail(folder, cause)
-            self._vanished += vanished(self._records, walk, sources)
+            if batch.prune:
+                self._vanished += vanished(self._records, walk, sources)
         if not found:
             raise nothing_found(batch.inputs)
         check_groups(batch.inputs, walks)
@@ -157,7 +158,7 @@ class Run:
         return Ledger(self._store, settings, batch.force, batch.read.max_memory)
 
     def _stale(self, sources: Iterable[Source]) -> list[Source]:
-        stale = []
+        stale, own_settings = [], self._task.own_settings()
         folders: dict[str, str] = {}
         for source in sources:
             if source.name in folders:
@@ -165,7 +166,7 @@ class Run:
                     self._fail(source.location, self._refusals.refuse(source, folders[source.name]))
                 continue
             check_companions(source, self._out, self._task.kind)
-            need = self._planner.need(source, self._key(source.name))
+            need = self._planner.need(source, self._key_with(own_settings(source.name)))
             if need is Need.NAME or source.name.startswith(RESERVED):
                 self._fail(source.location, self._refuse_name(source))
                 continue
@@ -183,11 +184,13 @@ class Run:
     def _work_on(self, sources: list[Source]) -> None:
         from plic_cli.batch.workers.dispatcher import Dispatcher
 
-        self._task.check()
-        batch, store, watcher = self._batch, self._store, self._watcher
+        batch, watcher, store = self._batch, self._watcher, None
         limit = batch.read.max_memory
         try:
             with executor_for(len(sources), batch.resources, limit, watcher.compiling) as executor:
+                if self._task.needs_check:
+                    executor.check(self._task)
+                store = self._store
                 watcher.started(len(sources))
                 watcher.follow(partial(under_way, store.staging))
                 dispatcher = Dispatcher(executor, store.claim, self._prepare, watcher.compiling)
@@ -195,7 +198,7 @@ class Run:
                     attempt = self._attempts.pop(job.source.name)
                     self._end(job.source, "done", self._ledger.done(job.source, attempt, outcome))
         except BaseException:  # a stopped run lists what it got done, if it can
-            if batch.tables and store.changed:
+            if batch.tables and store and store.changed:
                 with suppress(OSError, PlicError):
                     store.write_tables()
             raise
@@ -236,7 +239,9 @@ class Run:
 
     def _key(self, name: str) -> str:
         """The key of a source's settings. Not cached: it may be corrected during the run."""
-        own = self._task.own_settings(name)
+        return self._key_with(self._task.own_settings()(name))
+
+    def _key_with(self, own: dict[str, Any]) -> str:
         return settings_key(self._settings | own) if own else self._common_key
 
     def _check_standing(self) -> None:

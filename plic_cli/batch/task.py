@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -56,9 +56,9 @@ class Task(ABC):
     def settings(self) -> dict[str, Any]:
         """All that decides the results, as JSON values. When it changes, images are redone."""
 
-    def own_settings(self, name: str) -> dict[str, Any]:
-        """Further settings that hold for one source alone."""
-        return {}
+    def own_settings(self) -> Callable[[str], dict[str, Any]]:
+        """A look-up by name of the further settings that now hold for one source alone."""
+        return lambda _: {}
 
     def stored(self) -> dict[str, Any]:
         """What a record needs beside the settings, so that the task can be made again from it."""
@@ -88,9 +88,13 @@ class Task(ABC):
         """What it writes for each pixel, if it can take this source in parts; otherwise None."""
         return None
 
+    @property
+    def needs_check(self) -> bool:
+        """Whether it has a setting that is slow to check, such as a model."""
+        return False
+
     def check(self) -> None:  # noqa: B027
-        """Raise UsageError for a bad setting that is slow to check. Called only if there is
-        work."""
+        """Raise UsageError if such a setting is bad. Called only if there is work."""
 
 
 @dataclass(frozen=True)

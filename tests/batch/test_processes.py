@@ -11,6 +11,7 @@ import pytest
 from plic_cli.batch.store.records import Records
 from plic_cli.batch.task import Job
 from plic_cli.batch.workers.dispatcher import Dispatcher
+from plic_cli.batch.workers.pool import Pool
 from plic_cli.batch.workers.worker import Outcome, perform
 from plic_cli.formats.files.sources import Source
 from plic_cli.formats.read_options import ReadOptions
@@ -43,6 +44,17 @@ def test_a_worker_that_dies_or_hangs_costs_one_image():
     }
     assert [row["status"] for row in table()].count("ok") == 3
     assert not {int(pid) for _, pid, _ in attempts()} & {*psutil.pids()}
+
+
+def test_a_worker_that_dies_while_idle_is_replaced(workplace):
+    save("a.tif")
+    job = Job(Source("a.tif", ".", ("a.tif",)), Copy(Path("log")), ReadOptions(), workplace)
+    with Pool(1, 1, None, timeout=1e9) as pool:
+        pool.submit(job).result()
+        worker = psutil.Process(int(attempts()[0][1]))
+        worker.kill()
+        wait_for(lambda: has_ended(worker) and worker.num_threads() == 1)
+        assert pool.submit(job).result().entries
 
 
 def test_compiling_stays_the_timeout_for_a_while_only(monkeypatch):

@@ -1,12 +1,15 @@
 import os
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import SimpleITK
 
+from plic_cli.batch.store import records
 from plic_cli.batch.store.kinds import Kind
 from plic_cli.batch.store.records import Records
+from plic_cli.batch.tasks import segment
 from plic_cli.errors import UsageError
 from plic_cli.formats.read_options import ReadOptions
 from tests.batch.helpers import Copy, bands, contents, files, names, run, save, save_slice, table
@@ -43,6 +46,19 @@ def test_a_rerun_writes_nothing():
     before = dates()
     assert run().needs == {A: "NOTHING", B: "NOTHING"}
     assert dates() == before
+
+
+def test_a_rerun_reads_each_record_once(monkeypatch):
+    monkeypatch.setattr(records, "unseal", spy := Mock(wraps=records.unseal))
+    run()
+    assert spy.call_count == 2
+
+
+def test_a_rerun_looks_for_corrections_once(plic, monkeypatch):
+    plic("segment", "scans", "--k", 2)
+    monkeypatch.setattr(segment, "read_wishes", spy := Mock(wraps=segment.read_wishes))
+    plic("segment", "scans", "--k", 2)
+    assert spy.call_count == 1
 
 
 @pytest.mark.parametrize(

@@ -146,6 +146,15 @@ def test_a_run_imports_only_what_it_needs():
     assert not loaded_by("segment", "a.tif") & {"numpy", "numba"}
 
 
+def test_workers_check_a_model_so_that_the_command_need_not_load_the_engine(plic):
+    plic("fit", save("scans/a.tif"), save("scans/b.tif", 1), "-o", "model.json", "--k", 2)
+    line = "segment", "scans", "--jobs", "1", "--model"
+    Path("bad.json").write_text("{}")
+    assert "not a model" in plic(*line, "bad.json", code=2).stderr
+    assert not Path("plic-out").exists()
+    assert not loaded_by(*line, "model.json") & {"numpy", "numba"}
+
+
 def test_a_terminal_shows_progress_and_results():
     save("a.tif")
     ours, theirs = pty.openpty()

@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -165,12 +166,23 @@ def seal(content: bytes) -> bytes:
 def unseal(path: str) -> bytes | None:
     """The content of a sealed file; None if it is absent, damaged or of a later format."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            line, _, content = file.read().partition(b"\n")
+        line, _, content = _read(path).partition(b"\n")
     except OSError:
         return None
     checksum = zlib.crc32(content)
-    return content if line in (_seal_line(n, checksum) for n in range(FORMAT, 0, -1)) else None
+    for number in range(FORMAT, 0, -1):
+        if line == _seal_line(number, checksum):
+            return content
+    return None
+
+
+def _read(path: str) -> bytes:
+    """Without a file object, whose further system calls a rerun would pay for each source."""
+    file = os.open(path, os.O_RDONLY)
+    try:
+        return b"".join(iter(partial(os.read, file, 1 << 16), b""))
+    finally:
+        os.close(file)
 
 
 def _seal_line(number: int, checksum: int) -> bytes:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from plic_cli.batch.fingerprints import digest, stamp
+from plic_cli.batch.fingerprints import digest, stamp_of
 from plic_cli.formats.files.signatures import is_zarr
 
 BAD_NAME = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EILSEQ)
@@ -52,7 +52,7 @@ def content_at(path: str) -> str:
 def stamp_at(path: str) -> str:
     """The stamp of an output, or an empty string if it is missing or empty."""
     try:
-        found = stamp([path])
+        found = stamp_of(path)
     except OSError:
         return ""
     return "" if found.startswith("0:") else found

@@ -45,6 +45,10 @@ class TextureTask(Task):
     def extra_bytes(self, threads: int) -> int:
         return extra_bytes(self.segmentation, None, threads)
 
+    @property
+    def needs_check(self) -> bool:
+        return self.model is not None
+
     def check(self) -> None:
         load_model(self.model)
 

@@ -1,6 +1,6 @@
 """The task of `plic segment`: label files, and rows for the three tables."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import lru_cache
 from pathlib import Path
@@ -66,9 +66,9 @@ class SegmentTask(Task):
         outputs = {"tif": self.tif, "preview": self.preview, "exports": [*self.exports] or None}
         return settings | outputs | {"method": self._method, "model": model}
 
-    def own_settings(self, name: str) -> dict[str, Any]:
-        wishes = self._wishes(name)
-        return {"corrections": repr(wishes)} if wishes else {}
+    def own_settings(self) -> Callable[[str], dict[str, Any]]:
+        wishes = self._wishes()
+        return lambda name: {"corrections": repr(own)} if (own := wishes(name)) else {}
 
     def stored(self) -> dict[str, Any]:
         return {"model_json": self.model}
@@ -79,10 +79,14 @@ class SegmentTask(Task):
 
     def demand(self, name: str) -> Demand | None:
         settings, model = self.segmentation, load_model(self.model)
-        if self.exports or self._wishes(name) or not settings.suits_parts:
+        if self.exports or self._wishes()(name) or not settings.suits_parts:
             return None
         planes = settings.probabilities + settings.fractions
         return Demand(model.k if model else settings.ks[-1], planes)
+
+    @property
+    def needs_check(self) -> bool:
+        return self.model is not None
 
     def check(self) -> None:
         if model := load_model(self.model):
@@ -101,7 +105,7 @@ class SegmentTask(Task):
         from plic_cli.formats.output.results import result_files
 
         source, images = job.source.name, job.images(scan)
-        wishes, shared = self._wishes(source), self.shares_classes
+        wishes, shared = self._wishes()(source), self.shares_classes
         corrections = [
             [wish.correction for wish in wishes if covers(wish.image, source, suffix, shared)]
             for suffix in scan.suffixes
@@ -138,9 +142,10 @@ class SegmentTask(Task):
             }
             yield Result(name, files, rows)
 
-    def _wishes(self, name: str) -> list[Wish]:
+    def _wishes(self) -> Callable[[str], list[Wish]]:
+        """A look-up by source, in the corrections as they now are."""
         wishes = read_wishes(self.out) if self.out else {}
-        return wishes.get(spelled(name), []) if wishes else []
+        return lambda name: wishes.get(spelled(name), []) if wishes else []
 
     @property
     def _method(self) -> str:

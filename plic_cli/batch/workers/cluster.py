@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
-from plic_cli.batch.task import Job
+from plic_cli.batch.task import Job, Task
 from plic_cli.batch.workers.worker import Outcome, perform
 from plic_cli.errors import ImageError, RunError, UsageError
 
@@ -42,6 +42,9 @@ class Cluster:
         elif now - self._last_staffed > NO_WORKERS_SECONDS:
             raise RunError(f"the cluster at {self._address} has no workers")
         return self._most_jobs or JOBS_PER_THREAD * max(1, self._threads)
+
+    def check(self, task: Task) -> None:
+        task.check()
 
     def submit(self, job: Job) -> Future[Outcome]:
         from distributed import KilledWorker

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from plic_cli.batch.task import Job
+from plic_cli.batch.task import Job, Task
 from plic_cli.batch.workers.worker import Outcome, perform
 from plic_cli.errors import UsageError
 from plic_cli.formats import control_groups
@@ -44,6 +44,9 @@ class Executor(Protocol):
     def slots(self) -> int:
         """How many jobs to have under way. Asked often; raises RunError if none can be run."""
 
+    def check(self, task: Task) -> None:
+        """Call the task's `check`, wherever that costs least."""
+
     def submit(self, job: Job) -> Future[Outcome]: ...
 
 
@@ -57,6 +60,9 @@ class InProcess:
 
     def slots(self) -> int:
         return 1
+
+    def check(self, task: Task) -> None:
+        task.check()
 
     def submit(self, job: Job) -> Future[Outcome]:
         future: Future[Outcome] = Future()
