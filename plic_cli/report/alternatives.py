@@ -10,11 +10,9 @@ from plic_cli.batch.tasks.segment import SegmentTask
 from plic_cli.model.model import Model
 from plic_cli.pipeline import segment_image
 from plic_cli.report.choice import Neighbours, fit_settings, is_overruled, other_ks
+from plic_cli.report.histograms import sampled_pixels
 from plic_cli.revising import alternatives, labelled_by_each, shared_alternatives
 from plic_cli.types import Array, Image, Segmentation
-
-SAMPLE_SIZE = 100_000
-"""Pixels enough to tell which class went where."""
 
 
 class Refit:
@@ -59,10 +57,11 @@ class Alternatives:
         labels, own = self._labels, self._entry.rows["summary.csv"][0]["k"]
         if abs(k - own) != 1 or is_overruled(self._entry):
             return
-        sample = np.random.default_rng(0).integers(labels.size, size=SAMPLE_SIZE)
-        at = np.unravel_index(sample, labels.shape)
-        shared = np.zeros((min(k, own) + 1, max(k, own) + 1))
-        np.add.at(shared, (labels[at], other[at]) if k > own else (other[at], labels[at]), 1)
+        at = sampled_pixels(labels.shape)
+        pairs = (labels[at], other[at]) if k > own else (other[at], labels[at])
+        shape = min(k, own) + 1, max(k, own) + 1
+        cells = np.ravel_multi_index(pairs, shape).ravel()
+        shared = np.bincount(cells, minlength=shape[0] * shape[1]).reshape(shape)
         parents = shared[1:, 1:].argmax(axis=0) + 1
         parent = int(np.bincount(parents).argmax())
         joined = tuple((np.flatnonzero(parents == parent) + 1).tolist())

@@ -59,8 +59,8 @@ class Plot:
     height: int
     x: Axis
     y: Axis
-    paths: list[tuple[str, str, list[Point]]] = field(default_factory=list)
-    """Each has its kind, "line" or "area", its colour and its points."""
+    paths: list[tuple[str, str, str]] = field(default_factory=list)
+    """Each has its kind, "line" or "area", its colour, and its points as SVG spells them."""
     dots: list[tuple[str, Point]] = field(default_factory=list)
     """Each has its class in the style sheet, and its centre."""
 
@@ -73,7 +73,7 @@ class Plot:
         return cls(width, height, across, Axis(*y, height - BELOW, MARGIN, 22, unit=y_unit))
 
     def line(self, points: Sequence[Point], colour: str) -> None:
-        self.paths.append(("line", colour, [*map(self._place, points)]))
+        self.paths.append(("line", colour, _spelled(map(self._place, points))))
 
     def dot(self, point: Point, kind: str) -> None:
         self.dots.append((kind, self._place(point)))
@@ -83,7 +83,11 @@ class Plot:
         levels = [0.0, *map(float, heights), 0.0]
         steps = zip(edges, levels, levels[1:], strict=False)
         corners = [(x, y) for x, old, new in steps if old != new for y in (old, new)]
-        self.paths.append(("area", colour, [*map(self._place, corners)]))
+        self.paths.append(("area", colour, _spelled(map(self._place, corners))))
 
     def _place(self, point: Point) -> Point:
         return self.x.place(point[0]), self.y.place(point[1])
+
+
+def _spelled(points: Iterable[Point]) -> str:
+    return " ".join(f"{x},{y}" for x, y in points)

@@ -1,5 +1,6 @@
 """An image's values, counted by class and set beside the normal curves of the classes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -13,7 +14,7 @@ from plic_cli.types import Array, Image
 
 MOST_BINS = 96
 SAMPLE_SIZE = 200_000
-"""Enough for smooth bars; more would only cost time."""
+"""Enough for smooth bars, and to tell which class went where; more would only cost time."""
 TAIL = 0.001
 """The share of pixels at either end that may not stretch the axis."""
 MOST_CLASSES = 32
@@ -34,20 +35,17 @@ class HistogramChart:
 
 def histograms(image: Image, labels: Array, classes: Sequence[Row]) -> list[HistogramChart]:
     """A chart for each channel that is shown."""
-    at = np.arange(min(labels.size, SAMPLE_SIZE))
-    if labels.size > SAMPLE_SIZE:  # a regular stride could fall in step with the rows
-        at = np.random.default_rng(0).integers(labels.size, size=SAMPLE_SIZE)
-    labels = labels[np.unravel_index(at, labels.shape)]
-    at, labels = at[labels > 0], labels[labels > 0]
-    if not len(at):
+    at = sampled_pixels(labels.shape)
+    values, labels = image.values[at], labels[at]
+    labelled = labels > 0
+    if not labelled.any():
         return []
     numbers = list(dict.fromkeys(row["channel"] for row in classes))
     shown = shown_channels(image.channels)
-    values = image.values.reshape(-1, image.channels)
     return [
         _histogram(
-            values[at, index].astype(float),
-            labels,
+            values[..., index][labelled].astype(float),
+            labels[labelled],
             [
                 row
                 for row in classes
@@ -57,6 +55,14 @@ def histograms(image: Image, labels: Array, classes: Sequence[Row]) -> list[Hist
         )
         for index in shown
     ]
+
+
+def sampled_pixels(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """An index that takes random pixels, or all if they are few."""
+    if (size := math.prod(shape)) <= SAMPLE_SIZE:
+        return ()
+    # A regular stride could fall in step with the rows.
+    return np.unravel_index(np.random.default_rng(0).integers(size, size=SAMPLE_SIZE), shape)
 
 
 def bin_edges(values: Array, means: Sequence[float]) -> Array:
@@ -98,7 +104,7 @@ def _histogram(values: Array, labels: Array, classes: list[Row], narrow: bool) -
     centres = (edges[:-1] + width / 2).tolist()
     for row in drawn:
         if row["sd"]:
-            below = np.array([NormalDist(row["mean"], row["sd"]).cdf(x) for x in edges.tolist()])
+            below = [*map(NormalDist(row["mean"], row["sd"]).cdf, edges.tolist())]
             heights = (100 * row["fraction"] * np.diff(below)).tolist()
             visible = [(x, y) for x, y in zip(centres, heights, strict=True) if y > top / 500]
             plot.line(visible, colour_of(row["label"]))
