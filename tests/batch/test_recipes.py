@@ -3,6 +3,8 @@
 import os
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -16,13 +18,16 @@ def recipe(language):
     return re.search(f"```{language}\n(.*?)```", (ROOT / "docs/batch.md").read_text(), re.S)[1]
 
 
-def test_the_crontab_line_runs_silently_in_a_bare_environment(workplace):
+def test_the_crontab_line_runs_silently_in_a_bare_environment_and_beside_itself(workplace):
     save("scans/Größe.tif")
     line = recipe("crontab").split(maxsplit=5)[5]
     line = line.replace("/opt/plic/bin/plic", PLIC).replace("/data", str(workplace))
-    bare = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh", "HOME": str(workplace), "LANG": "C"}
-    done = subprocess.run(["/bin/sh", "-c", line], env=bare, cwd="/", capture_output=True)
-    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    bare = {"PATH": "/usr/bin:/bin", "SHELL": "/bin/sh", "HOME": str(workplace)}
+    cron = {"input": b"", "env": bare, "cwd": "/", "start_new_session": True}
+    run = partial(subprocess.run, shell=True, capture_output=True, **cron)
+    with ThreadPoolExecutor(2) as both:
+        for done in both.map(run, [line, line]):
+            assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
     assert names("results") == ["scans/Größe.tif"]
 
 
