@@ -9,7 +9,7 @@ from typing import Any
 
 from plic_cli.batch.edits.intake import take_in_edits
 from plic_cli.batch.fingerprints import companion_files, companion_stamp, is_unreadable, stamp
-from plic_cli.batch.plan import same_place
+from plic_cli.batch.plan import as_recorded, same_place
 from plic_cli.batch.store.folder import Store
 from plic_cli.batch.store.records import Head, Record
 from plic_cli.batch.workers.worker import Outcome, cause_of
@@ -39,7 +39,7 @@ class Ledger:
         """Why new results must not replace the old ones, or an empty string if they may."""
         if old and (file := _unreadable_part(source, old)):
             return f"{file}, which is part of it, cannot be read"
-        if old and not self._force and _has_changed(source, old):
+        if old and not self._force and self._has_changed(source, old):
             # The edit was made on the old image, and new rows would present it as one of the new.
             for file in self._store.edits_of(old):
                 return f"it has changed since {file} was edited; --force sets that file aside"
@@ -78,7 +78,7 @@ class Ledger:
         """Record a failure. Earlier results are deleted only if outdated and not edited."""
         old = self._store.records.head(source.name)
         record = Record(attempt._replace(failure=cause), [], self._settings)
-        outdated = old and same_place(source, old) and _has_changed(source, old)
+        outdated = old and same_place(source, old) and self._has_changed(source, old)
         if old and old.outputs and (not outdated or self._store.edits_of(old)):
             self._store.fail(record, cause)
         else:
@@ -94,6 +94,14 @@ class Ledger:
         if head != old or old.failure:
             self._store.update(head._replace(failure=""))
         return take_in_edits(self._store, source.name, self._max_memory)
+
+    def _has_changed(self, source: Source, old: Head) -> bool:
+        """Whether the content is known to differ. A share that has dropped out is no change."""
+        try:
+            recorded = as_recorded(source, old, self._store.out)
+            return not _unreadable_part(source, old) and not old.is_of(recorded)
+        except OSError:
+            return False
 
     def _outdate_inputs(self, source: Source, outputs: list[str]) -> None:
         """Touch outputs that are older than their inputs, or `make` would run plic for ever."""
@@ -113,14 +121,6 @@ def _failed_frames_message(record: Record) -> str:
         count = f"{len(failed)} of its {len(failed) + len(record.entries)} images failed"
         return f"{count}; {name.removeprefix(f'{record.head.name}/')}: {cause}"
     return ""
-
-
-def _has_changed(source: Source, old: Head) -> bool:
-    """Whether the content is known to differ. A share that has dropped out is no change."""
-    try:
-        return not _unreadable_part(source, old) and not old.is_of(source)
-    except OSError:
-        return False
 
 
 def _unreadable_part(source: Source, old: Head) -> str:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,11 @@ from plic_cli.batch.inputs.walk import Walk
 from plic_cli.batch.store.records import Head, Records
 from plic_cli.batch.store.traces import stamp_at
 from plic_cli.formats.files.addresses import as_path, is_address
-from plic_cli.formats.files.sources import Source
+from plic_cli.formats.files.sources import Source, source_at
 from plic_cli.settings import ALGORITHM
+
+FIRST_ALGORITHM = 1
+"""That of version 0.1."""
 
 
 class Need(Enum):
@@ -79,6 +83,7 @@ class Planner:
 
     def _compare(self, source: Source, old: Head, settings: str) -> Need:
         """Find the first thing that differs. Content is read only if a place or date does."""
+        source = as_recorded(source, old, self._out)
         untouched = old.is_untouched(source)
         if not untouched and old.digest != digest(source.path_strings):
             if not same_place(source, old):
@@ -101,6 +106,25 @@ class Planner:
             return Need.RECORD
         described = [old.traces[output].stamp for output in old.outputs]
         return Need.NOTHING if stamps == described else Need.EDITED
+
+
+def as_recorded(source: Source, old: Head, out: Path | str) -> Source:
+    """The source less the files that version 0.1 left off its record, unless they have changed.
+
+    Those are world files and the like, and the rest of a pair or an OME set of which one file was
+    named. With no hash of them, they count as unchanged if they are no newer than any output.
+    """
+    if old.algorithm != FIRST_ALGORITHM or not {*old.files} < {*source.files}:
+        return source
+    with suppress(OSError):
+        unrecorded = {*source.files} - {*old.files}
+        newest = max(os.stat(f"{source.folder}/{file}").st_mtime for file in unrecorded)
+        outputs = filter(os.path.exists, (f"{out}/{output}" for output in old.outputs))
+        # A series that has gained a slice has changed, whatever that slice's date.
+        implied = unrecorded <= {*source_at(source.paths[0]).files}
+        if implied and all(newest <= os.stat(output).st_mtime for output in outputs):
+            return source._replace(files=tuple(old.files))
+    return source
 
 
 def vanished(records: Records, walk: Walk, sources: list[Source]) -> Iterator[Head]:
