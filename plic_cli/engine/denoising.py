@@ -81,12 +81,24 @@ def roughness(observed: Observed, values: Array, lag: int) -> Array:
 
 
 @helper
-def _squared_distance(values: Array, at: uint64, other: uint64, out: Array) -> None:
-    for x in range(RUN):
-        out[x] = (values[0, other + x] - values[0, at + x]) ** 2
-    for c in range(1, len(values)):
+def _squared_distances(values: Array, planes: int, at: uint64, step: uint64, out: Array) -> None:
+    """Sum the squared differences from the two neighbours at a step, over the first planes."""
+    for c in range(planes):
         for x in range(RUN):
-            out[x] += (values[c, other + x] - values[c, at + x]) ** 2
+            back, ahead = _differences(values, c, at + x, step)
+            out[0, x] = back * back + (out[0, x] if c else float32(0))
+            out[1, x] = ahead * ahead + (out[1, x] if c else float32(0))
+
+
+@helper
+def _differences(values: Array, c: int, i: uint64, step: uint64) -> tuple[float32, float32]:
+    return values[c, i - step] - values[c, i], values[c, i + step] - values[c, i]
+
+
+@helper
+def _biweight(square: float32) -> float32:
+    likeness = max(float32(1) - square, float32(0))
+    return likeness * likeness
 
 
 @kernel
@@ -117,23 +129,28 @@ def _clip_to_neighbours(values: Array, mass: Array, runs: Array, steps: Array, o
 
     That removes hot pixels, alone or in pairs, and keeps lines.
     """
-    low, high = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
-    lowest, highest = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    low, lowest, high, highest = np.empty((4, lattice.RUN), float32)
     for c in range(len(values)):
         for at in runs:
             for x in range(RUN):
-                low[x], lowest[x], high[x], highest[x] = _FAR, _FAR, -_FAR, -_FAR
-            for n in range(2 * len(steps)):
-                other = at + steps[n // 2] if n % 2 else at - steps[n // 2]
+                low[x], lowest[x], high[x], highest[x] = _FAR, _FAR, _FAR, _FAR
+            for step in steps:
                 for x in range(RUN):
-                    value, absent = values[c, other + x], _FAR * (float32(1) - mass[other + x])
-                    low[x] = np.minimum(low[x], max(lowest[x], value + absent))
-                    lowest[x] = np.minimum(lowest[x], value + absent)
-                    high[x] = np.maximum(high[x], min(highest[x], value - absent))
-                    highest[x] = np.maximum(highest[x], value - absent)
+                    i, j = at + x - step, at + x + step
+                    a, b = values[c, i], values[c, j]
+                    p, q = _FAR * (float32(1) - mass[i]), _FAR * (float32(1) - mass[j])
+                    lowest[x], low[x] = _least_two(lowest[x], low[x], a + p, b + q)
+                    highest[x], high[x] = _least_two(highest[x], high[x], p - a, q - b)
             for x in range(RUN):
                 own = values[c, at + x]
-                out[c, at + x] = min(max(own, low[x]), high[x]) if low[x] <= high[x] else own
+                out[c, at + x] = min(max(own, low[x]), -high[x]) if low[x] <= -high[x] else own
+
+
+@helper
+def _least_two(first: float32, second: float32, a: float32, b: float32) -> tuple[float32, float32]:
+    """Bring the least and the second least value up to date with two more."""
+    less, more = min(a, b), max(a, b)
+    return np.minimum(less, first), min(max(first, less), min(second, more))
 
 
 @kernel
@@ -148,43 +165,58 @@ def _bilateral(
     out: Array,
 ) -> None:
     """Average each pixel with the neighbours of like value, by Tukey's biweight."""
-    share, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
-    precision = np.empty(lattice.RUN, float32)
-    shift = np.empty((len(values), lattice.RUN), float32)
+    squares = np.zeros((2, lattice.RUN), float32)
+    p, q, total, precision, moved = np.empty((5, lattice.RUN), float32)
+    last = len(values) - 1
+    shift = np.empty((last, lattice.RUN), float32)
     for at in runs:
         for x in range(RUN):
-            total[x], precision[x] = 1, float32(1) / (reach * variance[at + x])
-        for c in range(len(values)):
+            total[x], moved[x], precision[x] = 1, 0, float32(1) / (reach * variance[at + x])
+        for n in range(len(steps)):
+            step, weight = steps[n], weights[n]
+            _squared_distances(values, last, at, step, squares)
             for x in range(RUN):
-                shift[c, x] = 0
-        for n in range(2 * len(steps)):
-            other, weight = at + steps[n // 2] if n % 2 else at - steps[n // 2], weights[n // 2]
-            _squared_distance(values, at, other, share)
-            for x in range(RUN):
-                likeness = max(float32(1) - share[x] * precision[x], float32(0))
-                share[x] = likeness * likeness * weight * mass[other + x]
-                total[x] += share[x]
-            for c in range(len(values)):
+                i = at + x
+                back, ahead = _differences(values, last, i, step)
+                a = (
+                    _biweight((squares[0, x] + back * back) * precision[x])
+                    * weight
+                    * mass[i - step]
+                )
+                b = (
+                    _biweight((squares[1, x] + ahead * ahead) * precision[x])
+                    * weight
+                    * mass[i + step]
+                )
+                p[x], q[x] = a, b
+                total[x] += a + b
+                moved[x] += a * back + b * ahead
+            for c in range(last):
                 for x in range(RUN):
-                    shift[c, x] += share[x] * (values[c, other + x] - values[c, at + x])
+                    back, ahead = _differences(values, c, at + x, step)
+                    shift[c, x] = p[x] * back + q[x] * ahead + (shift[c, x] if n else float32(0))
         for c in range(len(values)):
             for x in range(RUN):
-                out[c, at + x] = values[c, at + x] + shift[c, x] / total[x]
+                out[c, at + x] = (
+                    values[c, at + x] + (shift[c, x] if c < last else moved[x]) / total[x]
+                )
 
 
 @kernel
 def _roughness(
     values: Array, mass: Array, runs: Array, steps: Array, weights: Array, out: Array
 ) -> None:
-    squares, total = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
+    squares, total = np.empty((2, lattice.RUN), float32)
     for at in runs:
         for x in range(RUN):
-            total[x] = 1e-9
-        for n in range(2 * len(steps)):
-            other, weight = at + steps[n // 2] if n % 2 else at - steps[n // 2], weights[n // 2]
-            _squared_distance(values, at, other, squares)
-            for x in range(RUN):
-                out[at + x] += squares[x] * weight * mass[other + x]
-                total[x] += weight * mass[other + x]
+            squares[x], total[x] = 0, 1e-9
+        for n in range(len(steps)):
+            step, weight = steps[n], weights[n]
+            for c in range(len(values)):
+                for x in range(RUN):
+                    back, ahead = _differences(values, c, at + x, step)
+                    p, q = weight * mass[at + x - step], weight * mass[at + x + step]
+                    squares[x] += p * back * back + q * ahead * ahead
+                    total[x] += p + q
         for x in range(RUN):
-            out[at + x] *= mass[at + x] / total[x]
+            out[at + x] = squares[x] * mass[at + x] * float32(len(values)) / total[x]

@@ -18,6 +18,7 @@ PLACES = 128
 _ONE = 127 << 23  # the bits of 1.0. Those of a larger float rise like its logarithm
 _FINEST, _COLOUR_BIN = 10, 17  # bins of 2^-13 and 2^-6 in a plane's units, as shifts of the bits
 _KEYED_PLANES = 3
+_FIRST_SLOTS = 1 << 13
 HOT = 8
 """Times the noise: a hot pixel counts as no farther than this from its denoised value."""
 _FARTHEST = 30  # deviations from the mean: what lies beyond shares the end of the line
@@ -53,7 +54,6 @@ class Histogram:
             denoised.flatness,
             observed.runs,
             float32(denoised.least_noise),
-            np.zeros(observed.count + observed.count // 4 + 1, int32),
             np.empty(observed.count + 1, int64),
             sums,
             bins,
@@ -124,6 +124,16 @@ def _logarithmic(value: float32) -> int32:
     return size if value >= 0 else int32(-size)
 
 
+@helper
+def _slot(table: Array, keys: Array, key: int64) -> uint64:
+    """Return the slot that holds the number of a key's bin, or else an empty one."""
+    last = uint64(len(table) - 1)
+    slot = uint64(key) * uint64(0x9E3779B97F4A7C15) >> uint64(36) & last
+    while table[slot] and keys[uint64(table[slot])] != key:
+        slot = slot + uint64(1) & last
+    return slot
+
+
 @kernel
 def _tally(
     raw: Array,
@@ -132,7 +142,6 @@ def _tally(
     flatness: Array,
     runs: Array,
     least_noise: float32,
-    table: Array,
     keys: Array,
     sums: Array,
     bins: Array,
@@ -141,10 +150,14 @@ def _tally(
 
     Grey bins are about a tenth of the local noise wide, so they resolve dim and bright alike.
     """
-    planes, used, slots = len(values), 0, uint64(len(table))
+    planes, used, table = len(values), 0, np.zeros(_FIRST_SLOTS, int32)
     key, shift = np.empty(lattice.RUN, int64), np.empty(lattice.RUN, int32)
     noise_bits, residual = np.empty(lattice.RUN, int32), np.empty(lattice.RUN, float32)
     for at in runs:
+        if 4 * (used + lattice.RUN) > len(table):  # it starts small, to stay in the cache
+            table = np.zeros(4 * len(table), int32)
+            for number in range(1, used + 1):
+                table[_slot(table, keys, keys[number])] = number
         for x in range(RUN):
             bits = float32(noise[at + x] + least_noise * float32(0.25)).view(int32)
             noise_bits[x] = bits if planes == 1 else _ONE
@@ -162,14 +175,16 @@ def _tally(
         for x in range(RUN):
             if flatness[at + x] <= 0:
                 continue
-            slot = (uint64(key[x]) * uint64(0x9E3779B97F4A7C15) >> uint64(32)) * slots >> uint64(32)
-            while table[slot] and keys[uint64(table[slot])] != key[x]:
-                slot = (slot + uint64(1)) % slots
+            slot = _slot(table, keys, key[x])
             if not table[slot]:
                 sums[used, 2] = (1 << shift[x]) / (1 << 23)
                 used += 1
                 table[slot], keys[used] = used, key[x]
-            bins[at + x], row = table[slot], uint64(table[slot] - 1)
+            bins[at + x] = table[slot]
+        for x in range(RUN):  # a loop of its own, so that the sums need not wait for the search
+            if not bins[at + x]:
+                continue
+            row = uint64(bins[at + x] - 1)
             sums[row, 0] += 1
             sums[row, 1] += flatness[at + x]
             sums[row, 3] += (noise_bits[x] - _ONE) * (np.log(2) / (1 << 23))

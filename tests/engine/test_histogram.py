@@ -23,6 +23,16 @@ def test_each_bin_describes_its_own_pixels(channels):
         assert (np.abs(plane - means[own]) <= 1.1 * histogram.width[own]).all()
 
 
+def test_like_pixels_share_a_bin_however_many_bins_there_are():
+    half = np.random.default_rng(0).normal(np.linspace(0, 400, 20_000)).reshape(100, 200)
+    values = np.vstack([half, np.full((20, 200), np.nan), half])
+    survey = Survey.of(Image(values[..., None], np.isfinite(values)))
+    histogram, bins = Histogram.of(survey.observed, survey.denoised)
+    bins = survey.observed.lattice.view(bins)
+    assert len(histogram.bins) > 3000
+    assert np.array_equal(bins[:100], bins[-100:])
+
+
 def test_a_profile_matches_sums_and_densities_taken_one_cut_at_a_time():
     rng = np.random.default_rng(0)
     along = np.concatenate([rng.normal(0, 1, 3000), rng.normal(5, 1.3, 1500)])
