@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from plic_cli.engine.picking import evenly
 from plic_cli.engine.scaling import spread_sample
@@ -17,9 +19,17 @@ LIKELIER = 2.5
 CLOSER = 6
 """If the image has three peaks or more, a gain also wins by a mismatch this many times smaller."""
 _SMOOTHING = 9  # so wide that, where contrast differs too, no one peak decides
+_NEAREST = QUANTILES // 16
 _WIDEST = 140  # bins
 _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
+
+
+class _Roots(NamedTuple):
+    """The square root of a smooth histogram of logs."""
+
+    heights: Array
+    first_bin: int
 
 
 def is_signed(image: Image) -> bool:
@@ -40,16 +50,17 @@ def gain(own: Array, usual: Array) -> float:
 
     The match is Bhattacharyya's, which cares where the peaks are more than how high.
     """
-    logs, match = _matches(own, usual, 1)
+    ours = _root_histogram(own, 1)
+    logs, match = _matches(ours, _root_histogram(usual, 1))
     peaks = (match >= np.roll(match, 1)) & (match >= np.roll(match, -1))
     as_it_is, best = match[peaks & (np.abs(logs) <= SAME)].max(initial=0), min(match.max(), 1)
     # Any gain lays one peak on another, and a second may follow by chance. A third hardly does.
-    well_marked = _count_peaks(own) >= 3
+    well_marked = _count_peaks(ours.heights) >= 3
     compelling = well_marked and 1 - as_it_is > CLOSER * (1 - best)
     if LIKELIER * as_it_is >= best and not compelling:
         return 1.0
     if not well_marked:
-        logs, match = _matches(own, usual, _SMOOTHING)
+        logs, match = _matches(*(_root_histogram(each, _SMOOTHING) for each in (own, usual)))
     return float(np.exp(logs[match.argmax()]))
 
 
@@ -61,20 +72,19 @@ def _levels(image: Image) -> Array:
     return np.asarray(spread_sample(image, 1 << 16).mean(axis=1, dtype=float))
 
 
-def _count_peaks(quantiles: Array) -> int:
+def _count_peaks(heights: Array) -> int:
     """Count the stretches of brightness that are crowded, and parted by sparse ones."""
-    heights, _ = _root_histogram(quantiles, 1)
     tops = np.flatnonzero((heights > np.roll(heights, 1)) & (heights >= np.roll(heights, -1)))
     tops = tops[heights[tops] > heights.max() / 4]
     valleys = [heights[a:b].min() / heights[[a, b]].min() for a, b in pairwise(tops)]
     return 1 + int(np.sum(np.less(valleys, 0.8)))
 
 
-def _matches(own: Array, usual: Array, smoothing: float) -> tuple[Array, Array]:
+def _matches(ours: _Roots, theirs: _Roots) -> tuple[Array, Array]:
     """Return the logs of all gains, and how well each matches."""
-    (ours, start), (theirs, their_start) = (_root_histogram(q, smoothing) for q in (own, usual))
-    match = np.correlate(ours, theirs, "full")
-    return (np.arange(len(match)) - len(theirs) + 1 + start - their_start) * _BIN, match
+    match = np.correlate(ours.heights, theirs.heights, "full")
+    least = ours.first_bin - (theirs.first_bin + len(theirs.heights) - 1)
+    return (least + np.arange(len(match))) * _BIN, match
 
 
 def aligned(each: Sequence[Array]) -> tuple[list[float], Array]:
@@ -87,16 +97,19 @@ def aligned(each: Sequence[Array]) -> tuple[list[float], Array]:
     return gains, usual
 
 
-def _root_histogram(quantiles: Array, smoothing: float) -> tuple[Array, int]:
-    """Return the square root of a smooth histogram of logs, and the number of its first bin."""
+def _root_histogram(quantiles: Array, smoothing: float) -> _Roots:
     logs = np.log(quantiles) / _BIN
     # Each quantile is spread as wide as its neighbours are far, so peaks and tails both are smooth.
-    steps = np.abs(logs[:, None] - logs)
-    widths = np.clip(smoothing * np.sort(steps, axis=1)[:, QUANTILES // 16], 1, _WIDEST)
+    around = sliding_window_view(np.pad(logs, _NEAREST, constant_values=np.inf), 2 * _NEAREST + 1)
+    widths = np.clip(smoothing * np.sort(np.abs(around - logs[:, None]))[:, _NEAREST], 1, _WIDEST)
     same = np.unique(logs)
     if len(same) > 1:  # smooth over the gaps between whole numbers, or those would be matched
         widths = np.maximum(widths, np.interp(logs, same, np.gradient(same)).clip(max=40) / 2)
     start, stop = int((logs - 3 * widths).min()) - 1, int((logs + 3 * widths).max()) + 2
-    distances = (np.arange(start, stop) - logs[:, None]) / widths[:, None]
-    density = (np.exp(-0.5 * np.minimum(distances**2, 99)) / widths[:, None]).sum(axis=0)
-    return np.sqrt(density / density.sum()), start
+    # In place and in single precision, since this is most of the time that a small image takes.
+    bumps = np.arange(stop - start, dtype="f4") - (logs - start).astype("f4")[:, None]
+    bumps *= bumps
+    bumps *= (-0.5 / widths**2).astype("f4")[:, None]
+    np.exp(np.maximum(bumps, -50, out=bumps), out=bumps)
+    density = np.einsum("q,qb->b", (1 / widths).astype("f4"), bumps).astype(float)
+    return _Roots(np.sqrt(density / density.sum()), start)
