@@ -1,10 +1,11 @@
 """Choose the tiles that stand for a large image, by a pass over all of its pixels."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
+from plic_cli.engine.cells import count_even_cells
 from plic_cli.engine.picking import evenly
 from plic_cli.engine.scaling import spread_sample
 from plic_cli.model import tiles
@@ -80,12 +81,16 @@ class _LevelScale:
         directions = np.sign(pixels - self.centre)  # unlike values, outliers cannot swamp these
         axes = np.linalg.eigh(directions.T @ directions)[1][:, ::-1][:, :_VIEWS]
         low, high = np.percentile((pixels - self.centre) @ axes, [0.5, 99.5], axis=0)
-        self.gain = _LEVELS / np.maximum(high - low, 1e-300)
-        self.axes, self.low, self.bins = axes, low, 2 * _LEVELS * len(low)
+        gain = _LEVELS / np.maximum(high - low, 1e-300)
+        self.weights, self.offsets = (axes * gain).T, (_LEVELS / 2 - low * gain)[:, None]
+        self.bins = 2 * _LEVELS * len(low)
 
     def levels(self, cells: Array) -> Array:
-        along = np.tensordot(cells - self.centre, self.axes, 1)
-        return np.asarray(((along - self.low) * self.gain + _LEVELS / 2).clip(0, 2 * _LEVELS - 1))
+        """Map (..., channels) to (views, ...)."""
+        gaps = np.moveaxis(cells, -1, 0).reshape(len(self.centre), -1) - self.centre[:, None]
+        along: Array = np.dot(self.weights, gaps)
+        along += self.offsets
+        return along.clip(0, 2 * _LEVELS - 1, out=along).reshape(-1, *cells.shape[:-1])
 
 
 def _blocks(box: Window, tile: Array) -> Grid:
@@ -124,15 +129,16 @@ def _contents(block: Image, tile: Array, scale: _LevelScale) -> tuple[Array, Arr
     with np.errstate(all="ignore"):
         cells, size = _cell_means(block)
         levels = scale.levels(cells)
-        # A cell on an edge counts for nothing, since its level need not be any class's.
-        even = sum(np.abs(levels - np.roll(levels, 1, axis)) for axis in (-2, -3)) < 4
-        bins = np.nan_to_num(levels).astype(int) + np.arange(0, scale.bins, 2 * _LEVELS)
-    index = np.ix_(
-        *(np.arange(n) * s // t for n, s, t in zip(cells.shape, size, tile, strict=False))
+    # Each cell's tile, as the part that each axis adds to the tile's number.
+    *across, columns = (
+        np.arange(count) * size[axis] // tile[axis] * math.prod(grid[axis + 1 :])
+        for axis, count in enumerate(cells.shape[:-1])
     )
-    bins += scale.bins * np.expand_dims(np.ravel_multi_index(index, tuple(grid)), -1)
-    contents = np.bincount(bins[even], minlength=scale.bins * len(corners))
-    return corners, counts.ravel(), contents.reshape(len(corners), -1)
+    rows = np.atleast_2d(reduce(np.add.outer, across))
+    contents = np.zeros((len(levels), len(corners), 2 * _LEVELS), int)
+    for view, out in zip(levels, contents, strict=True):
+        count_even_cells(view.reshape(*rows.shape, -1), rows, columns, out)
+    return corners, counts.ravel(), np.hstack([*contents])
 
 
 def _cell_means(block: Image) -> tuple[Array, list[int]]:
