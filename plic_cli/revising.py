@@ -60,14 +60,16 @@ def segment_corrected(
     yield from (each if isinstance(each, ImageError) else next(done) for each in outcomes)
 
 
-def alternatives(image: Image, settings: Settings, threads: int = 1) -> Iterator[Segmentation]:
-    """Yield what the default method would give for each K in its table, from one fit."""
+def alternatives(
+    image: Image, settings: Settings, ks: Sequence[int], threads: int = 1
+) -> Iterator[Segmentation]:
+    """Yield the default method's labels for these K of its table, from one fit."""
     from plic_cli.methods import default
 
     tidy = inputs.tidied(image)
     if not (inputs.is_scant(tidy) or inputs.is_constant(tidy)):
         survey, lighting = surveyed(tidy, settings.shading, threads)
-        for model in default.alternatives(survey, settings):
+        for model in default.alternatives(survey, settings, ks):
             yield finished(image, applying.own(tidy, model, lighting, settings, threads), settings)
 
 
@@ -76,8 +78,7 @@ def shared_alternatives(
 ) -> list[Model]:
     """Return the model that the frames of one source would share for each of these K."""
     samples = sampled_frames(images, settings)[0]
-    models = (study.fit(samples, settings.with_k(k)) for k in ks if samples)
-    return [model for model in models if model]
+    return list(study.fit_each(samples, [*map(settings.with_k, ks)])) if samples and ks else []
 
 
 def labelled_by_each(

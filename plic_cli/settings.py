@@ -10,7 +10,7 @@ from typing import Any
 
 from plic_cli.errors import ImageError, UsageError
 
-ALGORITHM = 3
+ALGORITHM = 4
 """Raise this when a change alters results, so that stored ones are redone."""
 
 POTTS_METHODS = ("plic", "classic", "mmic")

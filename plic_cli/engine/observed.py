@@ -16,14 +16,8 @@ from plic_cli.types import Array, Image
 
 GREATEST_COUPLING = 40
 """Phi times the neighbours' total weight stops here: on unanimous labels it has no maximum."""
-TAIL = 2.5
-"""Deviations beyond which a robust density falls only exponentially."""
 SLAB = 1 << 18
 """Values converted at a time, to keep wide copies small."""
-BLUR = 0.25
-"""On a slope, every class's variance is at least this share of the squared rise in one pixel,
-since a pixel on a blurred edge may hold any mixture of the two sides."""
-_THICK = 1.5  # times the least spacing, from which an axis no longer counts as in-plane
 _PHI_TOLERANCE = 1e-4
 NO_COUPLING = np.zeros(0, np.uint64), np.zeros(0, np.float32)
 
@@ -61,11 +55,11 @@ class Observed:
     def mass(self) -> Array:
         return self.valid.astype(np.float32)
 
-    def thinned(self, runs: int) -> Self:
-        """Return the image with only about so many runs valid, to score those alone."""
-        if len(self.runs) < 2 * runs:
+    def thinned(self, count: int) -> Self:
+        """Return the image with only whole runs of about so many pixels valid, to score those."""
+        if len(self.runs) < 2 * (count // RUN):
             return self
-        pixels = every_few(self.runs, runs).astype(int)[:, None] + np.arange(RUN)
+        pixels = every_few(self.runs, count // RUN).astype(int)[:, None] + np.arange(RUN)
         valid = np.zeros_like(self.valid)
         valid[pixels] = self.valid[pixels]
         return replace(self, valid=valid)
@@ -153,16 +147,6 @@ class Observed:
         """Return a plane for each class."""
         planes = np.empty((len(classes[0]), self.lattice.size), np.float32)
         rows.log_densities(self.values, self.runs, classes, planes)
-        return planes
-
-    def robust_log_densities(self, classes: Classes) -> Array:
-        """The same with long tails, and wider for a pixel on a blurred edge."""
-        planes = np.empty((len(classes[0]), self.lattice.size), np.float32)
-        strides = self.lattice.strides[self.lattice.stretch < _THICK].astype(np.uint64)
-        blur, tail = np.float32(BLUR), np.float32(TAIL)
-        rows.robust_log_densities(
-            self.values, self.valid, self.runs, strides, blur, tail, classes, planes
-        )
         return planes
 
     def softmax(self, densities: Array, out: Array) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy import float32, int16, int32, uint16, uint64
 
 from plic_cli.engine import lattice
+from plic_cli.engine.evidence import NAT, STRONGEST
 from plic_cli.engine.jit import helper, kernel
 from plic_cli.engine.observed import Observed
 from plic_cli.types import Array
@@ -20,43 +21,34 @@ SETTLED = 3e-3
 """The share of labels that may still change in the last sweep."""
 RUN = uint64(lattice.RUN)
 _MOST_SWEEPS = 16
-_NAT = 64  # the scores' unit of log odds
-_STRONGEST = 200  # in log odds, for the densities and for the neighbours: the sum fits in 16 bits
 _CERTAIN = 8192  # a belief of 1, so that a coupling in 512ths times it is 2^16 scores
 _LEAD = 160  # in scores: a lead of 2.5 in log odds is certainty
+_LOWEST = -(1 << 14)  # below any score, with room to subtract
 _SLOPE = _CERTAIN // (2 * _LEAD) + 1
 
 
 def relax(
-    observed: Observed,
-    densities: Array,
-    phi: float,
-    most: float = _STRONGEST,
-    *,
-    scored: bool = False,
+    observed: Observed, evidence: Array, phi: float, *, scored: bool = False
 ) -> tuple[Array, Array]:
-    """Return the flat labels that mean field settles on and, if `scored`, each class's last score.
-
-    No class's log density counts as more than `most` below the best, which bounds an outlier's say.
-    """
-    grid, runs = observed.lattice, observed.runs
-    evidence, beliefs = np.empty(densities.shape, int16), np.zeros(densities.shape, int16)
-    _quantise(densities, runs, float32(most), evidence)
-    labels, scores = (
-        observed.valid.astype(uint16),
-        np.zeros(densities.shape if scored else (0, 0), int16),
-    )
+    """Return the flat labels that mean field settles on and, if `scored`, each class's score."""
+    grid, runs, beliefs = observed.lattice, observed.runs, np.zeros(evidence.shape, int16)
+    labels = observed.valid.astype(uint16)
+    scores = evidence.copy() if scored else np.zeros((0, 0), int16)
     # The sweep takes four steps at a time; those to spare have no weight.
     spare = -len(grid.steps) % 4
     steps = np.append(grid.steps, [grid.steps[0]] * spare).astype(uint64)
     weights = np.append(grid.weights, [0] * spare)
-    couplings = 512 * weights * min(phi, _STRONGEST / grid.total_weight, 63)
+    couplings = 512 * weights * min(phi, STRONGEST / grid.total_weight, 63)
+    # A class so far behind that all neighbours together could not give it any belief is skipped.
+    hopeful = _best_in_runs(evidence, labels, runs) > -(
+        2 * couplings.sum() * _CERTAIN / 2**16 + _LEAD
+    )
     # Down and up by turns, or borders would drift the way of the sweeps.
-    ways = cycle((runs, runs[::-1].copy()))
+    ways = cycle(((runs, hopeful), (runs[::-1].copy(), hopeful[::-1].copy())))
 
     def sweep(share: float) -> int:
         coupling = (share * couplings).astype(int16)
-        return _sweep(evidence, next(ways), steps, coupling, beliefs, labels, scores)
+        return _sweep(evidence, *next(ways), steps, coupling, beliefs, labels, scores)
 
     sweep(WARM_UP)
     for _ in range(_MOST_SWEEPS):
@@ -67,23 +59,22 @@ def relax(
 
 def probabilities(scores: Array, labels: Array) -> Array:
     """Return each class's probability from `relax`'s scores, and 0 where there is no label."""
-    odds = np.exp((scores - scores.max(axis=0).astype(float32)) / float32(_NAT))
+    odds = np.exp((scores - scores.max(axis=0).astype(float32)) / float32(NAT))
     return np.asarray(odds * ((labels > 0) / odds.sum(axis=0)), float32)
 
 
 @kernel
-def _quantise(densities: Array, runs: Array, most: float32, out: Array) -> None:
-    top = np.empty(lattice.RUN, float32)
-    for at in runs:
-        for x in range(RUN):
-            top[x] = densities[0, at + x]
-        for k in range(1, len(out)):
+def _best_in_runs(evidence: Array, labels: Array, runs: Array) -> Array:
+    """Return the most evidence for each class at any valid pixel, as (runs, classes)."""
+    out = np.empty((len(runs), len(evidence)), int16)
+    for run, at in enumerate(runs):
+        for k in range(len(evidence)):
+            best = int16(_LOWEST)
             for x in range(RUN):
-                top[x] = np.maximum(top[x], densities[k, at + x])
-        for k in range(len(out)):
-            for x in range(RUN):
-                behind = max(densities[k, at + x] - top[x], -most)
-                out[k, at + x] = int16(int32(behind * float32(_NAT) - float32(0.5)))
+                own = evidence[k, at + x]
+                best = max(best, own if labels[at + x] else int16(_LOWEST))
+            out[run, k] = best
+    return out
 
 
 @helper
@@ -96,6 +87,7 @@ def _support(before: int16, after: int16, coupling: int16) -> int16:
 def _sweep(
     evidence: Array,
     runs: Array,
+    hopeful: Array,
     steps: Array,
     couplings: Array,
     beliefs: Array,
@@ -107,11 +99,13 @@ def _sweep(
     first, second = np.empty(lattice.RUN, int16), np.empty(lattice.RUN, int16)
     best, ceiling = np.empty(lattice.RUN, uint16), np.empty(lattice.RUN, int16)
     changes = 0
-    for at in runs:
+    for run, at in enumerate(runs):
         for x in range(RUN):
-            first[x] = second[x] = -_STRONGEST * _NAT - _LEAD
+            first[x] = second[x] = _LOWEST
             best[x] = 0
         for k in range(len(beliefs)):
+            if not hopeful[run, k]:
+                continue
             label = uint16(k + 1)
             for n in range(0, len(steps), 4):
                 a, b, c, d = steps[n], steps[n + 1], steps[n + 2], steps[n + 3]
@@ -138,13 +132,15 @@ def _sweep(
             labels[at + x], ceiling[x] = new, counts * _CERTAIN
         changes += int(changed)
         for k in range(len(beliefs)):
+            if not hopeful[run, k]:
+                continue
             for x in range(RUN):
                 # The strongest rival is the second for the first, and the first for the others.
                 own = score[k, x]
                 lead = int16(int16(own - first[x]) + int16(max(own, second[x]) - second[x]))
                 lead = min(max(lead, int16(-_LEAD)), int16(_LEAD))
                 beliefs[k, at + x] = min(int16((lead + _LEAD) * _SLOPE), ceiling[x])
-        for k in range(len(scores)):
-            for x in range(RUN):
-                scores[k, at + x] = score[k, x]
+            if len(scores):
+                for x in range(RUN):
+                    scores[k, at + x] = score[k, x]
     return changes

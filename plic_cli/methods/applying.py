@@ -82,7 +82,7 @@ def scored(survey: Survey, labels: Array, model: Model) -> tuple[Score, ...]:
         return model.table
     image = survey.image
     lattice = Lattice(image.shape, image.spacing, model.neighbours)
-    observed = scoring.scored_part(Observed.of(image, model.scaling, lattice), model.k)
+    observed = Observed.of(image, model.scaling, lattice).thinned(scoring.TABLE_PIXELS)
     flat = lattice.flatten(survey.gather(labels), np.uint16)
     row = scoring.score(observed, flat, observed.valid, model.gaussians, model.phi)
     return scoring.conclude([replace(row, mmic=scoring.mmic(observed, model.gaussians))], model.k)

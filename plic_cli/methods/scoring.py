@@ -12,17 +12,18 @@ from plic_cli.engine.lattice import RUN
 from plic_cli.engine.observed import Observed
 from plic_cli.types import Array, Score
 
+TABLE_PIXELS = 1 << 13
+"""What a model's classes are scored on. A partition of many small regions needs more."""
 SCORED_PIXELS = 1 << 16
 _EM_ROUNDS = 4  # from classes that already fit, more would barely move MMIC
 _EM_TERMS = 1 << 21
-_LEAST_SCORED = 1 << 13
 _SCORED_TERMS = 1 << 23
 """Scoring weighs every class at every pixel, so thousands of regions get fewer pixels."""
 
 
 def scored_part(observed: Observed, k: int) -> Observed:
-    """Return the pixels that a large image is scored on."""
-    return observed.thinned(min(max(_SCORED_TERMS // k, _LEAST_SCORED), SCORED_PIXELS) // RUN)
+    """Return the pixels that a partition into k regions is scored on."""
+    return observed.thinned(min(max(_SCORED_TERMS // k, TABLE_PIXELS), SCORED_PIXELS))
 
 
 def points(observed: Observed, k: int) -> mixture.Points:

@@ -1,6 +1,6 @@
 """One set of classes for many images: survey each, bring them to one gain, and fit them as one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,6 +49,16 @@ def fit(
 
     `marked` teaches the classes, with the marked places of some samples' images, by index.
     """
+    return next(fit_each(samples, [settings], marked), None)
+
+
+def fit_each(
+    samples: Sequence[Image],
+    variants: Sequence[Settings],
+    marked: Mapping[int, Image] | None = None,
+) -> Iterator[Model]:
+    """As `fit`, from one survey, for each of some settings that differ only in K."""
+    settings = variants[0]
     if len(kinds := {kind_of(len(each.shape), each.channels) for each in samples}) > 1:
         raise ImageError(f"one model cannot suit both {' and '.join(sorted(kinds))} images")
     gains, usual = _gains(samples, settings)
@@ -58,16 +68,17 @@ def fit(
 
     survey, sources = _joined([evened(*pair) for pair in enumerate(samples)])
     if is_constant(survey.image):
-        return None
-    if marked is not None or taught.steering(survey.image.layers, settings):
-        model = taught.fit(survey, settings, [evened(*pair) for pair in (marked or {}).items()])
-    else:
-        model = dispatch.fit(survey, settings, None if usual is None else sources)
-    labels = labelling.label(survey.image, model, Lighting())[0]
-    classes = numbered(summarise(survey.image, labels, model.k), model.labels)
+        return
     is_calibrated = 2 * sum(each.calibrated for each in samples) > len(samples)
     shading = "off" if is_calibrated and settings.shading == "auto" else shading_of(settings)
-    return replace(model, classes=classes, shading=shading, brightness=usual)
+    for variant in variants:
+        if marked is not None or taught.steering(survey.image.layers, settings):
+            model = taught.fit(survey, variant, [evened(*pair) for pair in (marked or {}).items()])
+        else:
+            model = dispatch.fit(survey, variant, None if usual is None else sources)
+        labels = labelling.label(survey.image, model, Lighting())[0]
+        classes = numbered(summarise(survey.image, labels, model.k), model.labels)
+        yield replace(model, classes=classes, shading=shading, brightness=usual)
 
 
 def shading_of(settings: Settings) -> str:

@@ -14,7 +14,13 @@ def in_order(
     if min(threads, len(pieces)) <= 1:
         yield from map(work, pieces)
         return
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
-    with ThreadPoolExecutor(threads) as pool:
-        yield from pool.map(work, pieces)
+    pool = ThreadPoolExecutor(threads)
+    try:
+        futures = [pool.submit(work, piece) for piece in pieces]
+        # Waking for each result would take a core and the GIL from the work.
+        wait(futures, return_when=FIRST_EXCEPTION)
+        yield from (future.result() for future in futures)
+    finally:
+        pool.shutdown(cancel_futures=True)

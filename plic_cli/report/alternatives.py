@@ -31,7 +31,7 @@ class Refit:
                 self._models = shared_alternatives(self._frames[:], stored, ks)
             return labelled_by_each(image, self._models, settings, threads)
         if settings.method == "plic":
-            return alternatives(image, settings, threads)
+            return alternatives(image, settings, ks, threads)
         return (segment_image(image, settings.with_k(k), threads=threads) for k in ks)
 
 

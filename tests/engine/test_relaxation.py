@@ -3,7 +3,11 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
-from plic_cli.engine import relaxation
+from plic_cli.engine import evidence, relaxation
+from plic_cli.engine.lattice import Lattice
+from plic_cli.engine.observed import Observed
+from plic_cli.engine.scaling import Scaling
+from plic_cli.types import Image
 from tests import naive
 from tests.cases import CASES, Case
 
@@ -17,9 +21,8 @@ def test_it_settles_on_the_mean_field_equations(case, monkeypatch):
     monkeypatch.setattr(relaxation, "SETTLED", -1)
     observed = case.observed
     phi = 1.5 / observed.lattice.total_weight
-    labels, scores = relaxation.relax(
-        observed, observed.log_densities(case.gaussians.classes), phi, scored=True
-    )
+    said = evidence.of_densities(observed, observed.log_densities(case.gaussians.classes))
+    labels, scores = relaxation.relax(observed, said, phi, scored=True)
     ours = np.moveaxis(observed.lattice.view(relaxation.probabilities(scores, labels)), 0, -1)
 
     expected = case.densities
@@ -38,4 +41,20 @@ def test_vast_evidence_and_a_vast_phi_do_not_overflow(case):
     observed = case.observed
     densities = np.full((3, observed.lattice.size), -1e30, np.float32)
     densities[1] = 0
-    assert (relaxation.relax(observed, densities, 100)[0][observed.valid] == 2).all()
+    labels, _ = relaxation.relax(observed, evidence.of_densities(observed, densities), 100)
+    assert (labels[observed.valid] == 2).all()
+
+
+@pytest.mark.parametrize("phi", [0.2, 0.6, 2])
+def test_skipping_hopeless_classes_changes_no_label(monkeypatch, phi):
+    rng = np.random.default_rng(0)
+    truth = np.indices((20, 24, 28))[0] // 5
+    image = Image(rng.normal(4.0 * truth)[..., None])
+    observed = Observed.of(image, Scaling.of(image), Lattice(image.shape, None, 6))
+    classes = observed.gaussians(observed.lattice.flatten(truth + 1, np.uint16), 4).classes
+    said = evidence.of_densities(observed, observed.log_densities(classes))
+    ours = relaxation.relax(observed, said, phi)[0]
+    best = relaxation._best_in_runs(said, ours, observed.runs)
+    assert (best < -(6 * phi + 3) * evidence.NAT).any()
+    monkeypatch.setattr(relaxation, "_best_in_runs", lambda *_: 0 * best)
+    assert np.array_equal(ours, relaxation.relax(observed, said, phi)[0])

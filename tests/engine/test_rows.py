@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import huber, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 from plic_cli.engine import rows
 from plic_cli.engine.gaussians import Gaussians
 from plic_cli.engine.moments import channel_moments
-from plic_cli.engine.observed import BLUR, TAIL
 from tests import naive
 from tests.cases import CASES, Case, K
 
@@ -39,20 +38,6 @@ def test_channel_moments_ignore_what_invalid_pixels_hold(case):
 def test_log_densities(case):
     ours = case.pixels(case.observed.log_densities(case.gaussians.classes))
     assert_allclose(ours, case.densities[case.valid], atol=1e-4)
-
-
-def test_robust_densities_are_wider_on_slopes_and_have_long_tails(case):
-    spacing = np.array(case.observed.lattice.spacing or [1] * case.labels.ndim)
-    in_plane = np.flatnonzero(spacing < 1.5 * spacing.min())
-    blur = BLUR * naive.squared_rise(case.values, case.valid, in_plane)
-    ours = case.pixels(case.observed.robust_log_densities(case.gaussians.classes))
-    _, means, covariances = naive.moments(case.values, case.labels, K)
-    for k in range(K):
-        variances, axes = np.linalg.eigh(covariances[k])
-        deviations = np.sqrt(np.maximum(variances, blur[case.valid, None]))
-        z = (case.values[case.valid] - means[k]) @ axes / deviations
-        expected = (norm.logpdf(0, scale=deviations) - huber(TAIL, z)).sum(axis=1)
-        assert_allclose(ours[:, k], expected, atol=1e-4)
 
 
 def test_a_point_mass_has_one_level_and_other_variances_have_a_floor():

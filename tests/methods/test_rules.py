@@ -187,7 +187,7 @@ RULES = [
     ("engine.denoising", "LEVEL_NOISE", 0.01, few_photons),
     ("engine.denoising", "STEEPNESS", 0, saturated_among_dim),
     ("engine.denoising", "NOISE_CAP", 1e9, salted),
-    ("engine.observed", "TAIL", 1e3, salted),
+    ("engine.evidence", "TAIL", 1e3, salted),
     ("methods.default", "STRUCTURE", -1, blurred_noise),
     ("methods.default", "EXPLAINED", -1, smooth_clouds),
     ("methods.default.classes", "OWN_SPREAD", 1, textured_discs),
@@ -200,7 +200,7 @@ RULES = [
     ("methods.default.cuts", "SUMMIT", 0.999, flat_histogram),
     ("methods.default.cuts", "STRIP", 1e-9, noisy_air),
     ("methods.default.tree", "HOPEFUL", 1, parted_along_the_narrowest_axis),
-    ("engine.observed", "BLUR", 0, skin),
+    ("engine.evidence", "BLUR", 0, skin),
     ("engine.relaxation", "WARM_UP", 1, smooth_clouds),
     ("model.model", "VOLUME_DAMPING", 1, thin_sheets),
     ("model.shading", "BELIEF", (0, 1e-9), far_padding),
@@ -213,7 +213,7 @@ RULES = [
     ("methods.default.cuts", "PURE", 1e-9, partly_textured),
     ("methods.default.scorer", "MOST_COUPLING", 40, faint_discs),
     ("model.channels", "WHITENING", 1e3, hues),
-    ("model.labelling", "STRAY", 1e3, hot_pixels),
+    ("engine.evidence", "STRAY", 200, hot_pixels),
 ]
 
 

@@ -44,7 +44,7 @@ def test_fewer_classes_are_unions_of_the_distinct_ones():
     rng = np.random.default_rng(0)
     truth = scenes.patches((96, 96), 4, rng)
     values = rng.normal(np.array([0, 6, 30, 42])[truth])
-    results = list(alternatives(Image(values[..., None]), Settings(kmax=4)))
+    results = list(alternatives(Image(values[..., None]), Settings(kmax=4), range(1, 5)))
     for result, labels in zip(
         results, [[1, 1, 1, 1], [1, 1, 2, 2], [1, 1, 2, 3], [1, 2, 3, 4]], strict=True
     ):

@@ -27,7 +27,7 @@ def test_blocks_leave_no_seams_and_threads_no_trace(monkeypatch, shape):
     valid[: shape[0] // 2, : shape[1] // 2] = valid[-1] = False
     image = replace(image, valid=valid)
     whole, _ = labelling.label(image, model, Lighting())
-    monkeypatch.setattr(labelling, "_BLOCK_PIXELS", {2: 500, 3: 1000})
+    monkeypatch.setattr(labelling, "_BLOCK_PIXELS", 500 if len(shape) == 2 else 1000)
     labels, planes = labelling.label(image, model, Lighting(), probabilities=True)
     assert np.array_equal(labels > 0, valid)
     assert np.mean(labels != whole) < 0.002

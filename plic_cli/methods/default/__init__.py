@@ -1,6 +1,6 @@
 """The default method: as many classes as are distinct in the histogram of the denoised pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -34,60 +34,68 @@ def fit(
     start: Array | None = None,
     sources: Sequence[int] | None = None,
 ) -> Model:
-    """Return the model of the chosen K. The arguments are those of `alternatives`."""
-    return next(alternatives(survey, settings, start, sources, chosen_only=True))
-
-
-def alternatives(
-    survey: Survey,
-    settings: Settings,
-    start: Array | None = None,
-    sources: Sequence[int] | None = None,
-    chosen_only: bool = False,
-) -> Iterator[Model]:
-    """Yield nested models, one for each K in the table.
+    """Return the model of the chosen K, with the table of all.
 
     Args:
         start: Means to start from, as (classes, channels), instead of from one class.
         sources: For each piece of the survey, its image, if those may differ in lighting.
     """
-    ks, observed = settings.ks, survey.observed
-    if survey.exact_levels:
-        histogram, bins = survey.exact_levels
-        observed = replace(observed, scaling=observed.scaling.exact())
-        everything = Group(*histogram.arrays)
-        tree = Tree(
-            Whole.of(everything), [everything[everything.bins == each] for each in everything.bins]
-        )
-    else:
-        everything, bins = Group.of(observed, survey.denoised)
-        tree = _search(survey, everything, start, max(ks[-1], DEFAULT_KMAX) + 1)
-        if sources is not None:
-            _merge_unless_together(tree, survey, bins, sources)
+    nested = _Nested(survey, settings, start, sources)
+    tree, levels, chosen = nested.tree, nested.levels, nested.chosen
+    rows = {k: nested.scorer.score(groups, closely=k == chosen) for k, groups in levels.items()}
+    return replace(
+        nested.model(chosen, rows[chosen].phi or 0),
+        table=doubts.judged(rows, tree, chosen, settings.ks),
+        notes=doubts.notes(tree, levels[chosen], settings.ks),
+    )
 
-    reached = tree.levels(ks)
-    chosen = min(max(len(tree.distinct), ks[0]), ks[-1], max(reached))
-    scorer = Scorer(observed, bins, lattices(survey.image, settings), settings.phi)
-    levels = {
-        k: classes.ordered(reached[k], observed.scaling)
-        for k in sorted(reached)
-        if k in ks or k == chosen
-    }
-    scorer.choose_lattice(levels[chosen])
-    rows = {k: scorer.score(groups, closely=k == chosen) for k, groups in levels.items()}
-    scores = doubts.judged(rows, tree, chosen, ks)
-    for k in [chosen] if chosen_only else levels:
-        gaussians = classes.gaussians(levels[k], observed.scaling.step)
-        yield Model(
-            survey.image.channels,
-            observed.scaling,
-            gaussians,
-            scorer.observed.lattice.neighbours,
-            rows[k].phi or 0,
-            robust=not gaussians.points.all(),
-            table=scores,
-            notes=doubts.notes(tree, levels[k], ks) if k == chosen else (),
-        )
+
+def alternatives(survey: Survey, settings: Settings, ks: Container[int]) -> Iterator[Model]:
+    """Yield the models that `fit` compares, for those of these K that it reaches."""
+    nested = _Nested(survey, settings)
+    for k, groups in nested.levels.items():
+        if k in ks:
+            yield nested.model(k, nested.scorer.settled(groups, closely=k == nested.chosen).phi)
+
+
+class _Nested:
+    """The classes for each K in the table, by rising mean."""
+
+    def __init__(
+        self,
+        survey: Survey,
+        settings: Settings,
+        start: Array | None = None,
+        sources: Sequence[int] | None = None,
+    ) -> None:
+        ks, observed, self._channels = settings.ks, survey.observed, survey.image.channels
+        if survey.exact_levels:
+            histogram, bins = survey.exact_levels
+            observed = replace(observed, scaling=observed.scaling.exact())
+            everything = Group(*histogram.arrays)
+            singly = [everything[everything.bins == each] for each in everything.bins]
+            self.tree = Tree(Whole.of(everything), singly)
+        else:
+            everything, bins = Group.of(observed, survey.denoised)
+            self.tree = _search(survey, everything, start, max(ks[-1], DEFAULT_KMAX) + 1)
+            if sources is not None:
+                _merge_unless_together(self.tree, survey, bins, sources)
+
+        reached = self.tree.levels(ks)
+        self.chosen = min(max(len(self.tree.distinct), ks[0]), ks[-1], max(reached))
+        self.levels = {
+            k: classes.ordered(reached[k], observed.scaling)
+            for k in sorted(reached)
+            if k in ks or k == self.chosen
+        }
+        self.scorer = Scorer(observed, bins, lattices(survey.image, settings), settings.phi)
+        self.scorer.choose_lattice(self.levels[self.chosen])
+
+    def model(self, k: int, phi: float) -> Model:
+        observed = self.scorer.observed
+        gaussians = classes.gaussians(self.levels[k], observed.scaling.step)
+        neighbours, robust = observed.lattice.neighbours, not gaussians.points.all()
+        return Model(self._channels, observed.scaling, gaussians, neighbours, phi, robust)
 
 
 def _search(survey: Survey, everything: Group, start: Array | None, most: int) -> Tree:

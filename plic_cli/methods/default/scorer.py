@@ -1,6 +1,7 @@
 """Phi, PLIC and MMIC for each level of the tree, as the paper defines them."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,14 @@ from plic_cli.types import Array, Score
 
 MOST_COUPLING = 10
 """Phi times the neighbours' weight is sought up to here. More would wear away thin structures."""
-_SCORED_RUNS = 32
 _COLOURS = 1024  # pixels that EM runs on, where no histogram will do
 _PHI_RUNS = 256  # for the phi that the labels will depend on
+
+
+class Settled(NamedTuple):
+    labels: Array
+    gaussians: Gaussians
+    phi: float
 
 
 class Scorer:
@@ -31,7 +37,7 @@ class Scorer:
         self.bins, self.lattices, self.phi = bins, lattices, phi
         # Neighbourhoods differ in fine detail, so comparing them takes more of it.
         self.sweeps = 1 if len(lattices) == 1 else 5
-        self.part = self.observed.thinned(_SCORED_RUNS)
+        self.part = self.observed.thinned(scoring.TABLE_PIXELS)
         self.pixels = np.flatnonzero(self.part.valid)
         self.values = observed.values.take(self.pixels, axis=1)
         widest = max(lattices, key=lambda lattice: lattice.neighbours)
@@ -51,7 +57,13 @@ class Scorer:
             plic(max(self.lattices, key=plic))
 
     def score(self, groups: Groups, closely: bool = False) -> Score:
-        """Return a row of the table. `closely` estimates phi from more pixels, for labelling."""
+        """Return a row of the table."""
+        labels, found, phi = self.settled(groups, closely)
+        row = scoring.score(self.part, labels, self.part.valid, found, phi)
+        return replace(row, mmic=scoring.mmic(self.part, scoring.marginal(self.points, found)))
+
+    def settled(self, groups: Groups, closely: bool) -> Settled:
+        """Label the scored pixels. `closely` estimates phi from more of them, for labelling."""
         k, owners = len(groups), np.insert(labels_of_bins(groups), 0, 0)  # bin 0 is for no pixel
         observed, runs = self.observed, self.part.runs
         if closely:
@@ -74,6 +86,4 @@ class Scorer:
             observed.icm(labels, found.classes, phi, (origins, sums), runs)
             phi = estimate(phi) if self.phi is None else phi
             found = Gaussians.from_sums(*tally(self.values, labels[self.pixels], k), found.step)
-        row = scoring.score(self.part, labels, self.part.valid, found, phi)
-        marginal = scoring.marginal(self.points, found)
-        return replace(row, mmic=scoring.mmic(self.part, marginal))
+        return Settled(labels, found, phi if k > 1 else 0)
