@@ -42,7 +42,13 @@ def _large(quick):
         wrong = (f"{compare(each, truth).pixel_error:.1%}" for each in (result.labels, labels))
         name = "Simulated, " + " x ".join(map(str, image.shape))
         row(name, f"{ours / image.size * 1e9:.0f}", f"{theirs / ours:.2f}", *wrong)
-    real = {"Retina": skimage.data.retina()[..., 1].copy()}
+    retina, gravel = skimage.data.retina()[..., 1].copy(), skimage.data.gravel()
+    real = {"Retina": retina}
+    if not quick:
+        real |= {
+            "Retina, tiled": np.tile(retina, (4, 4)),
+            "Gravel, tiled": np.tile(gravel, (11, 11)),
+        }
     if DATA:
         chest = nibabel.load(DATA / "studies" / "chest" / "LUNG1-001.nii.gz")
         real["Chest CT"] = np.ascontiguousarray(np.asanyarray(chest.dataobj).T)
