@@ -11,7 +11,7 @@ from plic_cli.engine.moments import channel_moments
 from plic_cli.engine.observed import SLAB
 from plic_cli.model.grid import Arrays, Grid, Lazy, looked_up
 from plic_cli.model.large_image import LargeImage, crop
-from plic_cli.model.parallel import in_order
+from plic_cli.model.parallel import all_results
 from plic_cli.types import Array, ClassSummary, Image, Segmentation, Window
 
 _PART_PIXELS = 1 << 21
@@ -27,7 +27,7 @@ def summarise(
     else:
         depth = max(1, _PART_PIXELS // labels[0].size)
         slabs = Grid.over(image.shape, [depth, *image.shape[1:]]).blocks()
-        parts = list(in_order(measure, slabs, threads))
+        parts = all_results(measure, slabs, threads)
     counts, means, deviations = _pooled(parts)
     return tuple(
         ClassSummary(c + 1, tuple(mean), tuple(sd), int(count), count / float(counts.sum()))

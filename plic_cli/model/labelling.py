@@ -13,7 +13,7 @@ from plic_cli.model.grid import Arrays, Grid, mosaic
 from plic_cli.model.large_image import LargeImage
 from plic_cli.model.lighting import Lighting
 from plic_cli.model.model import Model
-from plic_cli.model.parallel import in_order
+from plic_cli.model.parallel import all_results
 from plic_cli.model.priors import steer
 from plic_cli.types import Array, Image, Window
 
@@ -109,7 +109,7 @@ def _joined(
         if planes is not None:
             planes[:, *window] = probabilities
 
-    list(in_order(fill, blocks, threads))
+    all_results(fill, blocks, threads)
     return labels, planes
 
 

@@ -1,6 +1,7 @@
 """Choose the tiles that stand for a large image, by a pass over all of its pixels."""
 
 import math
+from collections.abc import Iterable
 from functools import partial, reduce
 
 import numpy as np
@@ -11,7 +12,7 @@ from plic_cli.engine.scaling import spread_sample
 from plic_cli.model import tiles
 from plic_cli.model.grid import Arrays, Grid
 from plic_cli.model.large_image import LargeImage, crops
-from plic_cli.model.parallel import in_order
+from plic_cli.model.parallel import all_results
 from plic_cli.types import Array, Image, Window
 
 _BLOCK_PIXELS = 1 << 21  # read at a time
@@ -35,10 +36,11 @@ def choose_tiles(
     # For each level: the tile that has most of it, and all that this tile holds.
     richest, holdings = np.zeros(scale.bins, int), np.zeros((scale.bins, scale.bins), np.float32)
     describe, blocks = partial(_describe, shape, scale), _blocks(box, shape)
+    descriptions: Iterable[Arrays]
     if isinstance(image, LargeImage):
         descriptions = image.by_block(f"surveying {tile}", describe, blocks)
     else:
-        descriptions = in_order(
+        descriptions = all_results(
             lambda at: describe(tiles.crop(image, at), at), blocks.blocks(), threads
         )
     for found in descriptions:
