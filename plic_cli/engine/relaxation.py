@@ -33,16 +33,16 @@ def relax(
     """Return the flat labels that mean field settles on and, if `scored`, each class's score."""
     grid, runs, beliefs = observed.lattice, observed.runs, np.zeros(evidence.shape, int16)
     labels = observed.valid.astype(uint16)
-    scores = evidence.copy() if scored else np.zeros((0, 0), int16)
+    scores = np.zeros(evidence.shape if scored else (0, 0), int16)
     # The sweep takes four steps at a time; those to spare have no weight.
     spare = -len(grid.steps) % 4
     steps = np.append(grid.steps, [grid.steps[0]] * spare).astype(uint64)
     weights = np.append(grid.weights, [0] * spare)
     couplings = 512 * weights * min(phi, STRONGEST / grid.total_weight, 63)
-    # A class so far behind that all neighbours together could not give it any belief is skipped.
-    hopeful = _best_in_runs(evidence, labels, runs) > -(
-        2 * couplings.sum() * _CERTAIN / 2**16 + _LEAD
-    )
+    # A run skips a class so far behind that all neighbours together could not give it any belief.
+    # That changes no label, but would leave their support out of the class's score.
+    most_support = 2 * couplings.sum() * _CERTAIN / 2**16
+    hopeful = scored | (_best_in_runs(evidence, labels, runs) > -(most_support + _LEAD))
     # Down and up by turns, or borders would drift the way of the sweeps.
     ways = cycle(((runs, hopeful), (runs[::-1].copy(), hopeful[::-1].copy())))
 

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
+from plic_cli import segment
 from plic_cli.engine import evidence, relaxation
 from plic_cli.engine.lattice import Lattice
 from plic_cli.engine.observed import Observed
@@ -58,3 +59,14 @@ def test_skipping_hopeless_classes_changes_no_label(monkeypatch, phi):
     assert (best < -(6 * phi + 3) * evidence.NAT).any()
     monkeypatch.setattr(relaxation, "_best_in_runs", lambda *_: 0 * best)
     assert np.array_equal(ours, relaxation.relax(observed, said, phi)[0])
+
+
+def test_a_hopeless_class_has_the_same_probability_beside_a_row_as_beside_a_column():
+    truth = np.zeros((400, 400), int)
+    truth[200:], truth[300] = 1, 0
+    values = np.random.default_rng(0).normal(100 + 20 * truth)
+    along, across = (
+        segment(each, k=2, phi=0.75, probabilities=True).probabilities[1]
+        for each in (values, values.T)
+    )
+    assert_allclose(along, across.T, rtol=0.05)
