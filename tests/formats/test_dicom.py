@@ -297,12 +297,14 @@ def test_a_file_is_read_in_the_syntax_that_it_has_and_not_the_stated_one(tmp_pat
     "syntax",
     [uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian, uid.DeflatedExplicitVRLittleEndian],
 )
-def test_a_lookup_table_and_padding_apply_in_any_syntax(tmp_path, syntax):
+@pytest.mark.parametrize("delimited", [False, True])
+def test_a_lookup_table_and_padding_apply_in_any_syntax(tmp_path, syntax, delimited):
     stored, table = np.array([[-2, -1], [0, 1]], "i2"), np.array([9, 700, 5, 300], "<u2")
     (lookup,) = item()
     lookup.add_new("LUTDescriptor", "SS", [4, -2, 16])
     lookup.add_new("LUTData", "OW", table.tobytes())
     dataset = dicom(stored, ModalityLUTSequence=[lookup])
+    dataset["ModalityLUTSequence"].is_undefined_length = delimited
     dataset.add_new("PixelPaddingValue", "SS", -2)
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.save_as(tmp_path / "a", enforce_file_format=True)

@@ -82,7 +82,10 @@ def _read_frames(file: Bookmark, colours: Array | None) -> tuple[Array, Array | 
     padding = _padding(dataset, stored)
     if colours is not None:
         return colours[stored], padding
-    if value_of(dataset, "ModalityLUTSequence"):
+    if tables := value_of(dataset, "ModalityLUTSequence"):
+        # This says whether the table's first index is signed. pydicom does not hand it down to a
+        # sequence of undefined length.
+        tables[0].PixelRepresentation = dataset.get("PixelRepresentation", 0)
         return apply_modality_lut(stored, dataset), padding
     return stored, padding
 
