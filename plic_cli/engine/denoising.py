@@ -129,6 +129,7 @@ def _clip_to_neighbours(values: Array, mass: Array, runs: Array, steps: Array, o
 
     That removes hot pixels, alone or in pairs, and keeps lines.
     """
+    # The high ones are kept negated, so that one helper finds both ends.
     low, lowest, high, highest = np.empty((4, lattice.RUN), float32)
     for c in range(len(values)):
         for at in runs:
@@ -164,7 +165,11 @@ def _bilateral(
     reach: float32,
     out: Array,
 ) -> None:
-    """Average each pixel with the neighbours of like value, by Tukey's biweight."""
+    """Average each pixel with the neighbours of like value, by Tukey's biweight.
+
+    `p` and `q` are the shares of the neighbours a step back and ahead. The loop that finds them
+    also does the last plane, whose shift is `moved`, so that a grey image needs no other.
+    """
     squares = np.zeros((2, lattice.RUN), float32)
     p, q, total, precision, moved = np.empty((5, lattice.RUN), float32)
     last = len(values) - 1
@@ -218,5 +223,5 @@ def _roughness(
                     p, q = weight * mass[at + x - step], weight * mass[at + x + step]
                     squares[x] += p * back * back + q * ahead * ahead
                     total[x] += p + q
-        for x in range(RUN):
+        for x in range(RUN):  # the total has counted each weight once for each plane
             out[at + x] = squares[x] * mass[at + x] * float32(len(values)) / total[x]

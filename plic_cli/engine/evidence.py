@@ -55,7 +55,7 @@ def robust(observed: Observed, classes: Classes) -> Array:
 def _quantise(
     densities: Array, start: uint64, most: float32, top: Array, out: Array, at: uint64
 ) -> None:
-    """Turn the run of densities at `start` into the evidence at `at`."""
+    """Turn the run of densities at `start` into the evidence at `at`. `top` is scratch space."""
     for x in range(RUN):
         top[x] = densities[0, start + x]
     for k in range(1, len(out)):
@@ -134,7 +134,7 @@ def _robust(
             narrowing[x], log_least[x] = float32(1) / np.sqrt(least), _rough_log(least)
         for k in range(len(out)):
             for row in range(len(values)):
-                for c in range(last):
+                for c in range(last):  # as in `_add_rise`, the last channel is added below
                     mean, gain = means[k, c], whiteners[k, row, c]
                     for x in range(RUN):
                         z[x] = gain * (values[c, at + x] - mean) + (z[x] if c else float32(0))

@@ -94,7 +94,10 @@ def _sweep(
     labels: Array,
     scores: Array,
 ) -> int:
-    """Update the beliefs and labels, and `scores` unless it is empty; count the changed labels."""
+    """Update the beliefs and labels, and `scores` unless it is empty; count the changed labels.
+
+    `hopeful` says, as (runs, classes), which classes to update. The others keep no belief.
+    """
     score = np.empty((len(beliefs), lattice.RUN), int16)
     first, second = np.empty(lattice.RUN, int16), np.empty(lattice.RUN, int16)
     best, ceiling = np.empty(lattice.RUN, uint16), np.empty(lattice.RUN, int16)

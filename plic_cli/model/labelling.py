@@ -20,7 +20,8 @@ from plic_cli.types import Array, Image, Window
 Labelled = tuple[Array, Array | None]
 """Labels and, if they were asked for, each class's probabilities."""
 _BLOCK_PIXELS = 1 << 18  # few enough to stay in the cache
-_LENGTH = {2: 1, 3: 3}  # of a block's rows, over its other sides, since short rows are slow to copy
+_LENGTH = {2: 1, 3: 3}
+"""How many times longer a block's rows are than its other sides. Short rows are slow to copy."""
 _HALO = {2: 6, 3: 1}  # pixels of context around a block, past which a label has little influence
 
 

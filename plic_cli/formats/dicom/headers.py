@@ -108,7 +108,8 @@ def _usual_header(file: BinaryIO) -> Dataset | None:
         )
     except Exception:  # `dcmread` may yet cope, and else says what is wrong
         return None
-    if not dataset or next(iter(dataset.keys())).group == 0:  # commands have their own encoding
+    # Group 0 is left over from a network transfer, and is implicit whatever the syntax.
+    if not dataset or next(iter(dataset.keys())).group == 0:
         return None
     dataset.file_meta, dataset.preamble = meta, preamble
     return dataset
