@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from plic_cli.arrays import as_binary, as_image
+from plic_cli.engine.blas import one_blas_thread
 from plic_cli.methods.naming import check_names
 from plic_cli.model.model import Model
 from plic_cli.pipeline import segment_image
@@ -67,7 +68,10 @@ def segment(
     check_names(settings, model)
     image = Selection.of(channels, crop, nodata).apply(as_image(array, mask, channel_axis, spacing))
     image = replace(image, edges=as_binary(edges, "edge map", image.shape))
-    result = segment_image(steered(image, marks, priors), settings, model=model, threads=threads)
+    with one_blas_thread():
+        result = segment_image(
+            steered(image, marks, priors), settings, model=model, threads=threads
+        )
     if (planes := result.corrected) is None:
         return result
     planes = planes[0] if channel_axis is None else np.moveaxis(planes, 0, channel_axis)

@@ -18,6 +18,8 @@ def quantize(
 ) -> "Segmentation":
     """Label each pixel by its nearest level, as `plic quantize` does a file."""
     from plic_cli.arrays import as_image
+    from plic_cli.engine.blas import one_blas_thread
     from plic_cli.quantize.levels import choose_levels
 
-    return choose_levels(as_image(array, None, channel_axis, None), Levels(k=k, kmax=kmax))
+    with one_blas_thread():
+        return choose_levels(as_image(array, None, channel_axis, None), Levels(k=k, kmax=kmax))
