@@ -16,13 +16,18 @@ def run(quick: bool) -> None:
     first = None
     for shape in SHAPES[: 2 if quick else None]:
         image = _tiled(shape)
-        with one_core():
-            seconds = timed(partial(segment, image))[0]
-        two = timed(partial(segment, image, threads=2))[0]
-        each = seconds / image.size
+        one, two = np.transpose([_seconds(image) for _ in range(7)])
+        each = np.median(one) / image.size
         first = first or each
         name = " x ".join(map(str, shape))
-        row(name, f"{each * 1e9:.0f}", f"{each / first:.2f}", f"{seconds / two:.2f}")
+        row(name, f"{each * 1e9:.0f}", f"{each / first:.2f}", f"{np.median(one / two):.2f}")
+
+
+def _seconds(image):
+    """With one thread and at once with two, since a machine's speed drifts."""
+    with one_core():
+        one = timed(partial(segment, image), 1)[0]
+    return one, timed(partial(segment, image, threads=2), 1)[0]
 
 
 def _tiled(shape):
