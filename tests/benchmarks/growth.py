@@ -8,7 +8,7 @@ from plic_cli import segment
 from tests import scenes
 from tests.benchmarks.timing import header, one_core, row, timed
 
-SHAPES = (1000, 1000), (3000, 3000), (10_000, 10_000), (400, 512, 512)
+SHAPES = (1000, 1000), (3000, 3000), (10_000, 10_000), (20_000, 20_000), (400, 512, 512)
 
 
 def run(quick: bool) -> None:
