@@ -65,10 +65,11 @@ class Observed:
         return replace(self, valid=valid)
 
     def couplings(self, phi: float) -> tuple[Array, Array]:
-        """Return the steps to the neighbours, and each one's weight times phi."""
+        """Return the steps to the neighbours and each one's weight times phi, by rising weight."""
         if phi == 0:
             return NO_COUPLING
-        return self.lattice.steps, self.lattice.weights * np.float32(phi)
+        order = self.lattice.weights.argsort(kind="stable")
+        return self.lattice.steps[order], self.lattice.weights[order] * np.float32(phi)
 
     def sums(self, labels: Array, k: int) -> tuple[Array, Array]:
         """Return the origins and sums that `Gaussians.from_sums` reads."""

@@ -67,18 +67,25 @@ def _add_log_densities(values: Array, at: uint64, classes: Classes, score: Array
 
 
 @helper
-def _agreement(labels: Array, at: uint64, steps: Array, couplings: Array, score: Array) -> None:
-    """Set each class's score to the coupling to the neighbours that have it: phi U in eq. 2."""
+def _agreement(
+    labels: Array, at: uint64, steps: Array, couplings: Array, score: Array, alike: Array
+) -> None:
+    """Set each class's score to the coupling to the neighbours that have it: phi U in eq. 2.
+
+    Successive steps of one coupling are first counted in `alike`, since 16-bit sums are faster.
+    """
     for k in range(len(score)):
         label = uint16(k + 1)
         for x in range(RUN):
-            score[k, x] = 0
+            score[k, x], alike[x] = 0, 0
         for n in range(len(steps)):
             before, after, coupling = at - steps[n], at + steps[n], couplings[n]
             for x in range(RUN):
-                score[k, x] += (coupling if labels[before + x] == label else float32(0)) + (
-                    coupling if labels[after + x] == label else float32(0)
-                )
+                alike[x] += uint16(labels[before + x] == label) + uint16(labels[after + x] == label)
+            if n + 1 == len(steps) or couplings[n + 1] != coupling:
+                for x in range(RUN):
+                    score[k, x] += coupling * float32(alike[x])
+                    alike[x] = 0
 
 
 @helper
@@ -195,7 +202,7 @@ def icm_sweep(
     top, best = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, uint16)
     changes = 0
     for at in runs:
-        _agreement(labels, at, steps, couplings, score)
+        _agreement(labels, at, steps, couplings, score, best)
         _add_log_densities(values, at, classes, score, top)
         _best(score, top, best)
         for x in range(RUN):
@@ -287,7 +294,7 @@ def log_pseudolikelihood(
     best = np.empty(lattice.RUN, uint16)
     result = 0.0
     for at in runs:
-        _agreement(labels, at, steps, couplings, score)
+        _agreement(labels, at, steps, couplings, score, best)
         for sign in (-1.0, 1.0):  # the prior's normaliser, then the sum with the densities in it
             if sign > 0:
                 _add_log_densities(values, at, classes, score, top)
@@ -314,7 +321,7 @@ def phi_derivatives(
     first, second = np.empty(lattice.RUN, float32), np.empty(lattice.RUN, float32)
     slope = curvature = np.float64(0)
     for at in runs:
-        _agreement(labels, at, steps, couplings, score)
+        _agreement(labels, at, steps, couplings, score, best)
         _best(score, top, best)
         _exponentiate(score, top, total, terms)
         for x in range(RUN):
