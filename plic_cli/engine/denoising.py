@@ -183,16 +183,9 @@ def _bilateral(
             for x in range(RUN):
                 i = at + x
                 back, ahead = _differences(values, last, i, step)
-                a = (
-                    _biweight((squares[0, x] + back * back) * precision[x])
-                    * weight
-                    * mass[i - step]
-                )
-                b = (
-                    _biweight((squares[1, x] + ahead * ahead) * precision[x])
-                    * weight
-                    * mass[i + step]
-                )
+                a, b = weight * mass[i - step], weight * mass[i + step]
+                a *= _biweight((squares[0, x] + back * back) * precision[x])
+                b *= _biweight((squares[1, x] + ahead * ahead) * precision[x])
                 p[x], q[x] = a, b
                 total[x] += a + b
                 moved[x] += a * back + b * ahead
@@ -202,9 +195,8 @@ def _bilateral(
                     shift[c, x] = p[x] * back + q[x] * ahead + (shift[c, x] if n else float32(0))
         for c in range(len(values)):
             for x in range(RUN):
-                out[c, at + x] = (
-                    values[c, at + x] + (shift[c, x] if c < last else moved[x]) / total[x]
-                )
+                weighted = shift[c, x] if c < last else moved[x]
+                out[c, at + x] = values[c, at + x] + weighted / total[x]
 
 
 @kernel

@@ -18,7 +18,7 @@ PLACES = 128
 _ONE = 127 << 23  # the bits of 1.0. Those of a larger float rise like its logarithm
 _FINEST, _COLOUR_BIN = 10, 17  # bins of 2^-13 and 2^-6 in a plane's units, as shifts of the bits
 _KEYED_PLANES = 3
-_FIRST_SLOTS = 1 << 13
+_FIRST_SLOTS = 1 << 13  # of the hash table: a power of 2
 HOT = 8
 """Times the noise: a hot pixel counts as no farther than this from its denoised value."""
 _FARTHEST = 30  # deviations from the mean: what lies beyond shares the end of the line

@@ -19,7 +19,7 @@ LIKELIER = 2.5
 CLOSER = 6
 """If the image has three peaks or more, a gain also wins by a mismatch this many times smaller."""
 _SMOOTHING = 9  # so wide that, where contrast differs too, no one peak decides
-_NEAREST = QUANTILES // 16
+_NEAREST = QUANTILES // 16  # neighbours of a quantile, whose reach sets its width
 _WIDEST = 140  # bins
 _BIN = 0.005  # in the log of the brightness
 _SIGNED = 0.02  # the share of negative values past which zero is not the absence of light
@@ -106,7 +106,7 @@ def _root_histogram(quantiles: Array, smoothing: float) -> _Roots:
     if len(same) > 1:  # smooth over the gaps between whole numbers, or those would be matched
         widths = np.maximum(widths, np.interp(logs, same, np.gradient(same)).clip(max=40) / 2)
     start, stop = int((logs - 3 * widths).min()) - 1, int((logs + 3 * widths).max()) + 2
-    # In place and in single precision, since this is most of the time that a small image takes.
+    # In place and in single precision, since every image of a study pays for this.
     bumps = np.arange(stop - start, dtype="f4") - (logs - start).astype("f4")[:, None]
     bumps *= bumps
     bumps *= (-0.5 / widths**2).astype("f4")[:, None]
