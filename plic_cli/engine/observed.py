@@ -16,8 +16,8 @@ from plic_cli.types import Array, Image
 
 GREATEST_COUPLING = 40
 """Phi times the neighbours' total weight stops here: on unanimous labels it has no maximum."""
-SLAB = 1 << 18
-"""Values converted at a time, to keep wide copies small."""
+SLAB = 1 << 19
+"""Values converted at a time: few, to keep wide copies small, but a grey block goes at once."""
 _PHI_TOLERANCE = 1e-4
 NO_COUPLING = np.zeros(0, np.uint64), np.zeros(0, np.float32)
 

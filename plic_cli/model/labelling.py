@@ -1,7 +1,7 @@
 """Label an image with a model's classes, by mean field, a block at a time."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -23,6 +23,7 @@ _BLOCK_PIXELS = 1 << 18  # few enough to stay in the cache
 _LENGTH = {2: 1, 3: 3}
 """How many times longer a block's rows are than its other sides. Short rows are slow to copy."""
 _HALO = {2: 6, 3: 1}  # pixels of context around a block, past which a label has little influence
+_lattice = lru_cache(Lattice)  # most blocks have one shape, and setting it up holds the GIL
 
 
 def label(
@@ -72,7 +73,7 @@ def _label_block(
     window = tiles.widened(core, _halo(model), box)
     block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
     margin = REACH if model.looks else NEIGHBOURHOODS[model.axes][model.neighbours][0]
-    lattice = Lattice(block.shape, block.spacing, model.neighbours, margin)
+    lattice = _lattice(block.shape, block.spacing, model.neighbours, margin)
     observed = Observed.of(block, model.scaling, lattice)
     said = _evidence(observed, model, block)
     labels, scores = relaxation.relax(observed, said, model.damped_phi, scored=probabilities)
