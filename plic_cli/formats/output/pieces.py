@@ -2,7 +2,9 @@
 
 import math
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
 from typing import IO, Any, Protocol
 
 import imagecodecs
@@ -45,22 +47,28 @@ def slabs(array: Windowed, order: Sequence[int] | None = None, rows: int = 1) ->
 
 def write_gzipped(file: IO[bytes], head: bytes, pieces: Iterable[Array], size: int) -> None:
     """Write the head and the pieces as one gzip stream. `size` is the pieces' total bytes."""
-    if size <= PIECE_BYTES:  # this encoder is faster, but takes all at once
-        file.write(imagecodecs.gzip_encode(head + b"".join(p.data for p in pieces), level=1))
-        return
-    packer = zlib.compressobj(1, wbits=GZIP_FRAME)
-    file.write(packer.compress(head))
-    file.writelines(packer.compress(piece.data) for piece in pieces)
-    file.write(packer.flush())
+    whole = partial(imagecodecs.gzip_encode, level=1)
+    file.writelines(_deflated(chain([head], (p.data for p in pieces)), size, whole, GZIP_FRAME))
 
 
 def zlib_stream(pieces: Iterable[Array], size: int) -> Iterator[bytes]:
     """The parts of one zlib stream. `size` is about the pieces' total bytes."""
-    if size <= PIECE_BYTES:  # this encoder is faster and packs no worse, but takes all at once
-        yield bytes(imagecodecs.zlibng_encode(b"".join(p.data for p in pieces), level=2))
+    whole = partial(imagecodecs.zlibng_encode, level=2)
+    return _deflated((p.data for p in pieces), size, whole, zlib.MAX_WBITS)
+
+
+def _deflated(
+    pieces: Iterable[bytes | memoryview],
+    size: int,
+    whole: Callable[[bytes], bytes | bytearray],
+    wbits: int,
+) -> Iterator[bytes]:
+    """The `whole` encoder is faster than zlib's stream, but takes all at once."""
+    if size <= PIECE_BYTES:
+        yield bytes(whole(b"".join(pieces)))
         return
-    packer = zlib.compressobj(1)
-    yield from (packer.compress(piece.data) for piece in pieces)
+    packer = zlib.compressobj(1, wbits=wbits)
+    yield from map(packer.compress, pieces)
     yield packer.flush()
 
 
