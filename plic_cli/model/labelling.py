@@ -1,6 +1,5 @@
 """Label an image with a model's classes, by mean field, a block at a time."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 
 import numpy as np
@@ -44,8 +43,7 @@ def label(
             image.shape, np.uint8, grid, parts, "labels"
         ), planes if probabilities else None
     box, whole = tiles.bounds(image), tiles.whole(image.shape)
-    label_block = partial(_label_block, model, lighting, box, image, whole)
-    return _joined(label_block, _grid(box).blocks(), whole, model.k * probabilities, threads)
+    return _label_window(model, lighting, probabilities, box, image, whole, whole, threads)
 
 
 def _grid(box: Window) -> Grid:
@@ -60,24 +58,13 @@ def _halo(model: Model) -> int:
     return max(_HALO[model.axes], looks.reach(model.axes) if model.looks else 0)
 
 
-def _label_block(
-    model: Model,
-    lighting: Lighting,
-    box: Window,
-    pixels: Image,
-    where: Window,
-    core: Window,
-    probabilities: bool,
-) -> Labelled:
-    """Label a block with some context. The `pixels` are those of the image within `where`."""
-    window = tiles.widened(core, _halo(model), box)
-    block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
+def _label_block(model: Model, block: Image, inner: Window, probabilities: bool) -> Labelled:
+    """Label the inner part of an evenly lit block. The rest is its context."""
     margin = REACH if model.looks else NEIGHBOURHOODS[model.axes][model.neighbours][0]
     lattice = _lattice(block.shape, block.spacing, model.neighbours, margin)
     observed = Observed.of(block, model.scaling, lattice)
     said = _evidence(observed, model, block)
     labels, scores = relaxation.relax(observed, said, model.damped_phi, scored=probabilities)
-    inner = tiles.within(core, window)
     labels = lattice.view(labels)[inner]
     if not probabilities:
         return labels, None
@@ -88,30 +75,33 @@ def _label_part(
     image: LargeImage, model: Model, lighting: Lighting, probabilities: bool, part: Window
 ) -> Arrays:
     where = tiles.widened(part, _halo(model), image.box)
-    label_block = partial(_label_block, model, lighting, image.box, image.crop(where), where)
-    blocks = _grid(image.box).blocks(part)
-    labels, planes = _joined(label_block, blocks, part, model.k * probabilities)
+    pixels = image.crop(where)
+    labels, planes = _label_window(model, lighting, probabilities, image.box, pixels, where, part)
     return {"labels": labels} | ({} if planes is None else {"planes": planes})
 
 
-def _joined(
-    label_block: Callable[[Window, bool], Labelled],
-    blocks: list[Window],
+def _label_window(
+    model: Model,
+    lighting: Lighting,
+    probabilities: bool,
+    box: Window,
+    pixels: Image,
     where: Window,
-    k: int,
+    wanted: Window,
     threads: int = 1,
 ) -> Labelled:
-    """Return the blocks' labels within a window, and the probabilities of k classes."""
-    labels = np.zeros(tiles.sides(where), np.uint8)
-    planes = np.zeros((k, *labels.shape), np.float32) if k else None
+    """Label the box's blocks within `wanted`. The `pixels` are the image's within `where`."""
+    labels = np.zeros(tiles.sides(wanted), np.uint8)
+    planes = np.zeros((model.k, *labels.shape), np.float32) if probabilities else None
 
-    def fill(block: Window) -> None:
-        window = tiles.within(block, where)
-        labels[window], probabilities = label_block(block, k > 0)
+    def fill(core: Window) -> None:
+        window, place = tiles.widened(core, _halo(model), box), tiles.within(core, wanted)
+        block = lighting.removed(tiles.crop(pixels, tiles.within(window, where)), window)
+        labels[place], own = _label_block(model, block, tiles.within(core, window), probabilities)
         if planes is not None:
-            planes[:, *window] = probabilities
+            planes[:, *place] = own
 
-    all_results(fill, blocks, threads)
+    all_results(fill, _grid(box).blocks(wanted), threads)
     return labels, planes
 
 
