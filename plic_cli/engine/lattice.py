@@ -72,6 +72,12 @@ class Lattice:
         )
 
     @cached_property
+    def by_weight(self) -> tuple[Array, Array]:
+        """The steps and their weights, with those of one weight together."""
+        order = self.weights.argsort(kind="stable")
+        return self.steps[order], self.weights[order]
+
+    @cached_property
     def total_weight(self) -> float:
         return 2 * float(self.weights.sum())
 

@@ -68,8 +68,8 @@ class Observed:
         """Return the steps to the neighbours and each one's weight times phi, by rising weight."""
         if phi == 0:
             return NO_COUPLING
-        order = self.lattice.weights.argsort(kind="stable")
-        return self.lattice.steps[order], self.lattice.weights[order] * np.float32(phi)
+        steps, weights = self.lattice.by_weight
+        return steps, weights * np.float32(phi)
 
     def sums(self, labels: Array, k: int) -> tuple[Array, Array]:
         """Return the origins and sums that `Gaussians.from_sums` reads."""

@@ -1,6 +1,7 @@
 """Phi, PLIC and MMIC for each level of the tree, as the paper defines them."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +43,10 @@ class Scorer:
         self.values = observed.values.take(self.pixels, axis=1)
         widest = max(lattices, key=lambda lattice: lattice.neighbours)
         self.around = np.flatnonzero(~widest.interior(~self.part.valid))
-        self.points = mixture.Points.of(self.part, _COLOURS)
+
+    @cached_property
+    def points(self) -> mixture.Points:
+        return mixture.Points.of(self.part, _COLOURS)
 
     def choose_lattice(self, groups: Groups) -> None:
         """Keep the neighbourhood under which these classes have the highest PLIC."""
